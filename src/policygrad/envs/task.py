@@ -1,0 +1,87 @@
+"""An environment as the trainer sees it: how to make a copy, what its spaces mean, and whether it compiles."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+
+from policygrad.envs.jax_env import AsGymnasium, JaxEnv
+from policygrad.envs.source import Source
+from policygrad.errors import BadInput
+from policygrad.policy.actions import ActionCodec, action_codec
+from policygrad.policy.observations import ObservationCodec
+from policygrad.settings import Settings
+
+
+@dataclass(frozen=True)
+class Task:
+    source: Source
+    arguments: dict[str, Any]
+    imposed_limit: int | None
+    """The user's `max_episode_steps`."""
+    limit: int | None
+    """The longest possible episode, where that is declared."""
+    observations: ObservationCodec
+    actions: ActionCodec
+    is_jax: bool = False
+    copyable: bool = True
+
+    @classmethod
+    def open(cls, source: Source, settings: Settings) -> "Task":
+        env = source.make(settings.env_args, settings.max_episode_steps, original=True)
+        try:
+            if isinstance(env, gym.vector.VectorEnv) or hasattr(env, "step_async"):
+                raise BadInput("it is a vector environment. Pass a single one, and set num_envs")
+            if not all(hasattr(env, name) for name in ("observation_space", "action_space", "reset", "step")):
+                raise BadInput("an environment needs observation_space, action_space, reset and step")
+            codecs = ObservationCodec(env.observation_space), action_codec(env.action_space)
+            is_jax = isinstance(env, JaxEnv)
+            declared = getattr(env if is_jax else getattr(env, "spec", None), "max_episode_steps", None)
+        except BadInput as error:
+            raise BadInput(f"Cannot use {source.name}: {error}.") from None
+        finally:
+            if not source.is_instance:
+                close_quietly(env)
+        imposed = settings.max_episode_steps
+        return cls(source, settings.env_args, imposed, imposed or declared, *codecs, is_jax, _is_copyable(source))
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    def make(self, **extra_arguments: Any) -> Any:
+        """One copy with Gymnasium's interface."""
+        env = self.source.make(self.arguments | extra_arguments, self.imposed_limit, original=not self.copyable)
+        if self.is_jax:
+            env = AsGymnasium(env)
+            env.max_episode_steps = self.limit
+        return env
+
+    def compiled(self) -> JaxEnv | None:
+        """The very same task in JAX, if there is one."""
+        if self.is_jax:
+            return self.source.make(self.arguments, original=True)
+        if self.arguments or self.imposed_limit or not self.source.registered_id:
+            return None
+        from policygrad.envs.twins import twin_of
+
+        return twin_of(self.source.registered_id)
+
+
+def close_quietly(env: Any) -> None:
+    """A failure to close must not hide a result, or the error that led here."""
+    with contextlib.suppress(Exception):
+        env.close()
+
+
+def _is_copyable(source: Source) -> bool:
+    if not source.is_instance:
+        return True
+    if isinstance(getattr(source.given, "unwrapped", None), gym.utils.EzPickle):
+        return False  # a copy is rebuilt from the constructor's arguments, and loses any later change
+    try:
+        close_quietly(source.make({}))
+    except Exception:
+        return False
+    return True

@@ -1,0 +1,54 @@
+"""The errors that users are meant to read: each names a cause and a cure."""
+
+import difflib
+import importlib
+import logging
+import signal
+from collections.abc import Iterable
+from types import ModuleType
+
+log = logging.getLogger("policygrad")
+
+
+class PolicygradError(Exception):
+    """The base of every error that policygrad raises on purpose."""
+
+
+class BadInput(PolicygradError, ValueError):
+    """The request cannot be carried out as given. The command line exits with 2."""
+
+
+class RunFailed(PolicygradError, RuntimeError):
+    """The job started and could not finish. The command line exits with 1."""
+
+
+class EnvironmentFault(RunFailed):
+    """The environment broke its contract or raised an exception."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM arrived, and the work so far is saved."""
+
+    def __init__(self, message: str = "", number: int = signal.SIGINT) -> None:
+        super().__init__(message)
+        self.number = number
+
+
+def suggestion(word: str, options: Iterable[str]) -> str:
+    """The nearest option as a question, or else the options themselves if they are few."""
+    by_lower_case = {option.lower(): option for option in options}
+    if near := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
+        return f"Did you mean {by_lower_case[near[0]]}?"
+    return f"Choose from {', '.join(by_lower_case.values())}." if 0 < len(by_lower_case) <= 16 else ""
+
+
+def describe(error: BaseException) -> str:
+    """Someone else's exception on one line."""
+    return " ".join(f"{type(error).__name__}: {error}".split())[:400]
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise BadInput(f"This needs {module}. In policygrad's folder, run: pip install '.[{extra}]'") from error

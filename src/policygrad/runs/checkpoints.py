@@ -1,0 +1,78 @@
+"""Checkpoints and saved policies. A checkpoint holds its policy too, so it can stand in for a damaged one."""
+
+from pathlib import Path
+from typing import Any
+
+from policygrad.errors import BadInput, log
+from policygrad.runs.files import Damaged, Tensors, read_tensors, write_tensors, writing
+
+KEEP = 2
+Saved = tuple[Tensors, dict[str, Any]]
+
+
+def write_checkpoint(run: Path, steps: int, tensors: Tensors, header: dict[str, Any]) -> None:
+    """Older checkpoints go only once the new one is safely on disk."""
+    write_tensors(run / "checkpoints" / _name(steps), tensors, header, durable=True)
+    for old in _stored(run / "checkpoints")[:-KEEP]:
+        old.unlink()
+
+
+def latest_checkpoint(run: Path, set_aside: bool = False) -> Saved | None:
+    """The newest checkpoint that is whole. `set_aside` renames damaged ones, so that they displace no good one."""
+    damaged = []
+    for file in reversed(_stored(run / "checkpoints")):
+        try:
+            saved = read_tensors(file)
+        except Damaged:
+            damaged.append(file)
+            continue
+        for bad in damaged:
+            log.warning(f"{bad} is damaged. Falling back to the previous checkpoint, at step {saved[1]['steps']:,}.")
+            if set_aside:
+                with writing(bad):
+                    bad.replace(bad.with_suffix(".damaged"))
+        return saved
+    if damaged or (run / "policy.safetensors").exists():
+        raise Damaged(f"Every checkpoint of {run} is damaged or missing. Begin a new run with --start-from {run}.")
+    return None
+
+
+def write_policy(run: Path, saved: Saved, best: bool = False) -> None:
+    write_tensors(_policy_file(run, best), *saved)
+
+
+def write_snapshot(run: Path, steps: int, saved: Saved) -> None:
+    write_tensors(run / "snapshots" / _name(steps), *saved)
+
+
+def read_policy(run: Path, best: bool = False, step: int | None = None) -> Saved:
+    """The last policy, the best, or the stored one nearest to `step`."""
+    if step is not None and (files := _stored(run / "snapshots") + _stored(run / "checkpoints")):
+        return read_tensors(min(files, key=lambda file: abs(int(file.stem) - step)))
+    try:
+        return read_tensors(_policy_file(run, best))
+    except Damaged as damage:
+        if not _stored(run / "checkpoints") and not _policy_file(run, best).exists():
+            raise BadInput(f"{run} has no policy yet. Wait for a checkpoint, or run: policygrad resume {run}") from None
+        if best:
+            raise Damaged(f"{damage}. To write it again from a checkpoint, run: policygrad resume {run}") from None
+        try:
+            saved = latest_checkpoint(run)
+        except Damaged:
+            saved = None
+        if saved is None:
+            raise Damaged(f"{damage}, and no whole checkpoint is left. Restore it from a copy.") from None
+        log.warning(f"{damage}. Using the checkpoint at step {saved[1]['steps']:,}.")
+        return saved
+
+
+def _policy_file(run: Path, best: bool) -> Path:
+    return run / ("best.safetensors" if best else "policy.safetensors")
+
+
+def _name(steps: int) -> str:
+    return f"{steps:013d}.safetensors"
+
+
+def _stored(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.glob("*.safetensors") if file.stem.isdecimal())

@@ -1,0 +1,92 @@
+"""Files that are whole or absent, and tensors that know when they are damaged."""
+
+import contextlib
+import json
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from policygrad.errors import BadInput, RunFailed
+
+Tensors = dict[str, np.ndarray]
+
+
+class Damaged(BadInput):
+    """A file that is missing, or is not what was written."""
+
+
+class WriteFailed(RunFailed):
+    """The disk is full, or refuses."""
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WriteFailed(
+            f"Cannot write {path}: {error.strerror}. Free some disk space, or check the folder."
+        ) from None
+
+
+def write_atomically(path: Path, content: bytes, durable: bool = False) -> None:
+    """Safe against a killed process; if `durable`, against a power cut too."""
+    partial = path.with_name(f".{path.name}.partial")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_atomically(path, (json.dumps(content, indent=2) + "\n").encode(), durable=True)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise Damaged(f"{path} is damaged or missing ({error}). Restore it from a copy.") from None
+    if not isinstance(content, dict):
+        raise Damaged(f"{path} is damaged. Restore it from a copy.")
+    return content
+
+
+def write_tensors(path: Path, tensors: Tensors, header: dict[str, Any], durable: bool = False) -> None:
+    tensors = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
+    text = json.dumps(header)
+    # One entry, because safetensors writes several in a random order, and equal runs should give equal files.
+    metadata = {"policygrad": f"{_checksum(tensors, text)} {text}"}
+    write_atomically(path, safetensors.numpy.save(tensors, metadata), durable)
+
+
+def read_tensors(path: Path) -> tuple[Tensors, dict[str, Any]]:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            checksum, _, text = (file.metadata() or {}).get("policygrad", "").partition(" ")
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (OSError, TypeError, safetensors.SafetensorError):
+        raise Damaged(f"{path} is {'damaged' if path.exists() else 'missing'}") from None
+    if checksum != _checksum(tensors, text):
+        raise Damaged(f"{path} is damaged")
+    return tensors, json.loads(text)
+
+
+def _checksum(tensors: Tensors, text: str) -> str:
+    checksum = zlib.crc32(text.encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(tensor.tobytes(), zlib.crc32(f"{name}{tensor.dtype}{tensor.shape}".encode(), checksum))
+    return f"{checksum:08x}"

@@ -1,0 +1,171 @@
+"""One run on disk."""
+
+import contextlib
+import importlib.metadata
+import itertools
+import json
+import platform
+import re
+import shutil
+import uuid
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from policygrad.errors import BadInput, log, suggestion
+from policygrad.runs.files import Damaged, read_json, write_json, writing
+from policygrad.settings import Settings, validate
+
+FORMAT = 1
+LIBRARIES = ("policygrad", "jax", "jaxlib", "optax", "gymnasium", "numpy")
+
+
+class RunFolder:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        if not is_run(self.path):
+            raise _not_a_run(self.path)
+        self.info = read_json(self.path / "run.json")
+        if not isinstance(self.info.get("format"), int) or not self.info.keys() >= {"env", "trainer"}:
+            raise Damaged(f"{self.path / 'run.json'} is not a policygrad run's. Check the folder.")
+        if self.info["format"] > FORMAT:
+            raise BadInput(f"{path} has format {self.info['format']}, from a later policygrad. Upgrade to open it.")
+
+    @classmethod
+    def create(cls, path: Path, info: dict[str, Any], settings: dict[str, Any]) -> "RunFolder":
+        """The folder appears with its settings in it, so a run killed at any moment can resume."""
+        check_free(path)
+        versions = {"python": platform.python_version()} | {name: _version(name) for name in LIBRARIES}
+        info = {"format": FORMAT, **info, "versions": versions | info.get("versions", {}), "changes": []}
+        draft = path if path.is_dir() else path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+        try:
+            draft.mkdir(parents=True, exist_ok=True)
+            (draft / "settings.json").touch(exist_ok=False)  # of two processes, one fails here or at the rename
+            write_json(draft / "settings.json", settings)
+            write_json(draft / "run.json", info)
+            if draft != path:
+                draft.rename(path)
+        except OSError as error:
+            check_free(path)
+            raise BadInput(f"Cannot make the folder {path}: {error.strerror}. Choose another --out.") from None
+        finally:
+            if draft != path:
+                shutil.rmtree(draft, ignore_errors=True)
+        return cls(path)
+
+    @property
+    def is_ours(self) -> bool:
+        """False for a run that another trainer recorded, which has metrics but no policy."""
+        return bool(self.info["trainer"] == "policygrad")
+
+    @cached_property
+    def recorded_settings(self) -> dict[str, Any]:
+        return read_json(self.path / "settings.json")
+
+    @cached_property
+    def settings(self) -> Settings:
+        if not self.is_ours:
+            raise BadInput(
+                f"{self.path} was trained by {self.info['trainer']}. Only doctor, compare and report read it."
+            )
+        return validate(self.recorded_settings)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """How the run ended. Empty while it trains, and after a kill."""
+        file = self.path / "summary.json"
+        return read_json(file) if file.exists() else {}
+
+    def write_summary(self, summary: dict[str, Any] | None) -> None:
+        if summary is None:
+            (self.path / "summary.json").unlink(missing_ok=True)
+        else:
+            write_json(self.path / "summary.json", summary)
+
+    def change(self, settings: Settings, env: dict[str, Any], at_step: int) -> None:
+        """Record what a resumed run does differently from here on."""
+        old, new = self.settings.model_dump(mode="json"), settings.model_dump(mode="json")
+        changes = {name: {"from": old[name], "to": new[name]} for name in new if new[name] != old[name]}
+        if env["address"] and env != self.info["env"]:
+            changes["env"], self.info["env"] = {"from": self.info["env"], "to": env}, env
+        if changes:
+            self.info["changes"].append({"step": at_step, "settings": changes})
+            write_json(self.path / "run.json", self.info)
+            write_json(self.path / "settings.json", new)
+            self.settings, self.recorded_settings = settings, new
+
+    def metrics(self) -> Iterator[dict[str, Any]]:
+        file = self.path / "metrics.jsonl"
+        if not file.exists():
+            return
+        with file.open(encoding="utf-8-sig", errors="replace") as lines:
+            for number, line in enumerate(lines, start=1):
+                try:
+                    row = json.loads(line)
+                except ValueError:
+                    row = None
+                if isinstance(row, dict) and "steps" in row:
+                    yield row
+                elif line.endswith("\n") and line.strip():  # a kill may cut the last line short, which is no damage
+                    log.warning(f"Line {number} of {file} is damaged, and is left out.")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system frees the lock when its process dies, so a killed run never stays locked."""
+        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        with writing(self.path):
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise BadInput(f"Another process is training {self.path}. Wait for it, or stop it first.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def is_run(path: Path) -> bool:
+    return (path / "run.json").is_file()
+
+
+def runs_in(path: Path | str) -> list[RunFolder]:
+    """The run itself, or each run of a folder of seeds."""
+    path = Path(path)
+    members = [path] if is_run(path) else sorted(_members(path), key=lambda member: (len(member.name), member.name))
+    if not members:
+        raise _not_a_run(path)
+    return [RunFolder(member) for member in members]
+
+
+def check_free(path: Path) -> None:
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        cure = f"Go on with `policygrad resume {path}`, or choose" if is_run(path) else "Choose"
+        raise BadInput(f"{path} already exists, and is never overwritten. {cure} another --out.")
+
+
+def fresh_path(*words: str, parent: Path = Path("runs")) -> Path:
+    stem = re.sub(r"[^\w.=]+", "-", "-".join(words))[:120]
+    return next(path for number in itertools.count(1) if not (path := parent / f"{stem}-{number}").exists())
+
+
+def _members(path: Path) -> list[Path]:
+    return [file.parent for file in path.glob("[!.]*/run.json")]
+
+
+def _not_a_run(path: Path) -> BadInput:
+    if members := _members(path):
+        return BadInput(f"{path} holds several runs. Name one, such as {min(members)}.")
+    if path.exists():
+        return BadInput(f"{path} is not a run folder: it has no run.json. Give the folder that train wrote.")
+    hint = suggestion(str(path), [str(other) for other in path.parent.glob("[!.]*/")])
+    return BadInput(f"There is no run at {path}. {hint if hint.startswith('Did') else 'Check the path.'}")
+
+
+def _version(library: str) -> str | None:
+    try:
+        return importlib.metadata.version(library)
+    except importlib.metadata.PackageNotFoundError:
+        return None

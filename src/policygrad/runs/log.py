@@ -1,0 +1,54 @@
+"""`metrics.jsonl`: one line per update, written as it happens."""
+
+import itertools
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from policygrad.errors import import_extra, log
+from policygrad.runs.files import writing
+
+
+class MetricsLog:
+    def __init__(self, folder: Path, keep: int = 0, tensorboard_from: int | None = None) -> None:
+        """Keeps the first `keep` lines. Any later ones describe updates that a resumed run is about to redo."""
+        self.path = folder / "metrics.jsonl"
+        with writing(self.path):
+            self.path.touch()
+            with self.path.open("rb+") as file:
+                lengths = (len(line) for line in itertools.islice(file, keep) if line.endswith(b"\n"))
+                kept = size = 0
+                for length in lengths:
+                    kept, size = kept + 1, size + length
+                file.truncate(size)
+            self._file = self.path.open("ab", buffering=0)
+        if kept < keep:
+            log.warning(f"{self.path} has lost {keep - kept} lines. Training goes on without them.")
+        self.lines, self._board = kept, None
+        if tensorboard_from is not None:
+            writer = import_extra("tensorboardX", "tensorboard").SummaryWriter
+            self._board = writer(str(folder / "tensorboard"), purge_step=tensorboard_from + 1)
+
+    def write(self, row: dict[str, Any]) -> None:
+        row = {
+            name: None if type(value) is float and not math.isfinite(value) else value for name, value in row.items()
+        }
+        line = (json.dumps(row, separators=(",", ":")) + "\n").encode()
+        with writing(self.path):
+            while line:  # a nearly full disk takes only a part
+                line = line[self._file.write(line) :]
+        self.lines += 1
+        for name, value in row.items() if self._board else ():
+            if value is not None and self._board:
+                self._board.add_scalar(name, value, row["steps"])
+
+    def sync(self) -> None:
+        with writing(self.path):
+            os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
+        if self._board:
+            self._board.close()

@@ -1,0 +1,19 @@
+"""The typed settings, their schedules, config files and presets."""
+
+from policygrad.settings.files import read_mapping
+from policygrad.settings.model import Settings, canonical, validate
+from policygrad.settings.resolve import Resolved, preset_names, read_config, resolve
+from policygrad.settings.schedule import decay, value_at
+
+__all__ = [
+    "Resolved",
+    "Settings",
+    "canonical",
+    "decay",
+    "preset_names",
+    "read_config",
+    "read_mapping",
+    "resolve",
+    "validate",
+    "value_at",
+]

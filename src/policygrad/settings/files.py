@@ -1,0 +1,52 @@
+"""TOML, YAML and JSON files that people type."""
+
+import json
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from policygrad.errors import BadInput, describe
+
+MAX_BYTES = 8 * 2**20
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    readers = {".toml": tomllib.loads, ".yaml": _yaml, ".yml": _yaml, ".json": _json}
+    if path.suffix.lower() not in readers:
+        raise BadInput(f"{path} must be a .toml, .yaml or .json file.")
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise BadInput(f"it is larger than the limit of {MAX_BYTES // 2**20} MB")
+        content = readers[path.suffix.lower()](path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"Cannot read {path}: {describe(error).partition(': ')[2]}. Mend the file.") from None
+    if not isinstance(content, dict):
+        raise BadInput(f"{path} must hold names with their values, one to a line.")
+    return content
+
+
+def _json(text: str) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        for name, value in pairs:
+            if name in mapping:
+                raise ValueError(f"{name} is given twice")
+            mapping[name] = value
+        return mapping
+
+    return json.loads(text, object_pairs_hook=without_repeats)
+
+
+def _yaml(text: str) -> Any:
+    from ruamel.yaml import YAML, YAMLError  # YAML 1.2, in which 3e-4 is a number
+
+    try:
+        content = YAML(typ="safe", pure=True).load(text)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise ValueError(f"{getattr(error, 'problem', error)}{f' (line {mark.line + 1})' if mark else ''}") from None
+    return {} if content is None else content

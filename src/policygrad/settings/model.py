@@ -1,0 +1,227 @@
+"""Every setting: its type, range, default and meaning."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from policygrad.errors import BadInput, suggestion
+from policygrad.settings.schedule import value_at
+from policygrad.settings.spelling import AnyCase, Arguments, Count, Folder, Lam, Number, OrNone, Scheduled, Widths
+
+Positive = Annotated[Number, Field(gt=0)]
+Size = Annotated[Count, Field(ge=1)]
+Curve = Annotated[Literal["constant", "linear", "cosine"], AnyCase]
+
+# What other libraries call our settings.
+FOREIGN_NAMES = {
+    "learning_rate": "actor_lr",
+    "lr": "actor_lr",
+    "lambda": "lam",
+    "gae_lambda": "lam",
+    "ent_coef": "entropy_coef",
+    "vf_coef": "value_coef",
+    "batch_size": "minibatch_size",
+    "n_epochs": "epochs",
+    "n_envs": "num_envs",
+    "total_timesteps": "steps",
+    "net_arch": "hidden",
+    "buffer_size": "replay_size",
+}
+
+POLICY_GRADIENTS = ("reinforce", "a2c", "ppo", "trpo")
+USED_BY = {
+    **dict.fromkeys(["estimator", "baseline", "lam", "normalize_advantages", "entropy_coef"], POLICY_GRADIENTS),
+    **dict.fromkeys(["critic_lr", "critic_lr_schedule", "value_coef", "noise_correlation"], POLICY_GRADIENTS),
+    **dict.fromkeys(["spread", "initial_spread"], POLICY_GRADIENTS),
+    **dict.fromkeys(["replay_size", "gradient_steps", "target_rate", "epsilon", "exploration_fraction"], ("dqn",)),
+    "actor_lr": ("reinforce", "a2c", "ppo", "dqn"),
+    "minibatch_size": ("ppo", "trpo", "dqn"),
+    "epochs": ("ppo", "trpo"),
+    "clip_range": ("ppo",),
+    "max_kl": ("trpo",),
+}
+
+
+class Settings(BaseModel):
+    """The defaults here are PPO's; `presets/default.toml` holds what the other algorithms change."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    algo: Annotated[Literal["reinforce", "a2c", "ppo", "trpo", "dqn"], AnyCase] = "ppo"
+    """The algorithm: reinforce, a2c, ppo, trpo or dqn."""
+    steps: Annotated[Size, Field(le=10**12)] = 200_000
+    """Environment steps to train for. The last update is completed."""
+    seed: Annotated[Count, Field(ge=0, lt=2**63)] = 0
+    """The seed of all randomness."""
+    backend: Annotated[Literal["auto", "compiled", "gymnasium"], AnyCase] = "auto"
+    """How environments are stepped: auto, compiled or gymnasium."""
+    env_args: Arguments = {}
+    """Keyword arguments for the environment, as plain data."""
+    max_episode_steps: Annotated[Annotated[Size, Field(lt=2**31)] | None, OrNone] = None
+    """A time limit, in place of a registered environment's own."""
+
+    gamma: Annotated[Number, Field(ge=0, le=1)] = 0.99
+    """The discount. The horizon is about 1 / (1 - gamma) steps."""
+    estimator: Annotated[Literal["whole_return", "reward_to_go", "td", "n_step", "gae"], AnyCase] = "gae"
+    """The gradient's weights: whole_return, reward_to_go, td, n_step or gae."""
+    lam: Lam = 0.95
+    """GAE's lambda: a number, a schedule or auto."""
+    n_steps: Annotated[Size, Field(le=10**6)] = 5
+    """The n of the n-step estimator, and of DQN's targets."""
+    baseline: bool = True
+    """Subtract the critic's value from whole returns and rewards-to-go."""
+    normalize_advantages: bool = True
+    """Standardise the weights: by batch, or by running statistics with one episode per update."""
+    normalize_rewards: bool = True
+    """Divide rewards by the running size of the discounted return."""
+    normalize_observations: bool = True
+    """Standardise observations by running statistics."""
+
+    actor_lr: Positive = 1e-3
+    """The policy's learning rate, and DQN's."""
+    critic_lr: Positive = 1e-3
+    """The critic's learning rate."""
+    lr_schedule: Curve = "linear"
+    """How the learning rates fall to 0 over the run: constant, linear or cosine."""
+    critic_lr_schedule: Annotated[Curve | None, OrNone] = None
+    """A schedule of the critic's own, in place of lr_schedule."""
+    entropy_coef: Scheduled = 0.0
+    """The entropy bonus: a number or a schedule."""
+    value_coef: Annotated[Number, Field(ge=0)] = 1.0
+    """The weight of the critic's loss. Under Adam it matters mainly with a shared trunk."""
+    max_grad_norm: Annotated[Positive | None, OrNone] = 0.5
+    """The gradient norm clip, for actor and critic each on its own, or none."""
+    joint_clip: bool = False
+    """Clip actor and critic gradients together, as Stable-Baselines3 does."""
+    clip_range: Scheduled = 0.2
+    """PPO's bound on the importance ratio: a number or a schedule."""
+    max_kl: Positive = 0.01
+    """TRPO's bound on the KL divergence of one update."""
+
+    num_envs: Size = 8
+    """Copies of the environment. For REINFORCE, the episodes per update."""
+    rollout_steps: Size = 128
+    """Steps per environment and update. For REINFORCE, the cap on an episode's steps in one update."""
+    minibatch_size: Size = 128
+    """Samples per gradient step."""
+    epochs: Annotated[Size, Field(le=1000)] = 10
+    """Passes over each batch (for TRPO, by the critic)."""
+
+    hidden: Annotated[tuple[Size, ...], Widths, Field(max_length=32)] = (64, 64)
+    """The widths of the hidden layers, such as 64,64."""
+    activation: Annotated[Literal["tanh", "relu"], AnyCase] = "tanh"
+    """The hidden layers' activation: tanh or relu."""
+    shared_trunk: bool = False
+    """Let actor and critic share their hidden layers."""
+    spread: Annotated[Literal["shared", "per_state", "fixed"], AnyCase] = "shared"
+    """The Gaussian's spread: learned and shared by all states, learned per_state, or fixed."""
+    initial_spread: Annotated[Number, Field(ge=1e-3)] = 0.6
+    """The Gaussian's first spread, where 1 is half of a bounded action's range."""
+    noise_correlation: Annotated[Number, Field(ge=0, lt=1)] = 0.0
+    """The correlation of exploration noise from one step to the next."""
+
+    replay_size: Size = 100_000
+    """Steps held in DQN's replay buffer."""
+    gradient_steps: Annotated[Size, Field(le=10**6)] = 64
+    """DQN's gradient steps per update."""
+    target_rate: Annotated[Positive, Field(le=1)] = 0.02
+    """How far DQN's target network moves towards the learned one after each gradient step."""
+    epsilon: Annotated[Number, Field(ge=0, le=1)] = 0.05
+    """DQN's final share of random actions."""
+    exploration_fraction: Annotated[Positive, Field(le=1)] = 0.2
+    """The part of the run over which DQN's share of random actions falls from 1 to epsilon."""
+
+    workers: Annotated[Count, Field(ge=0, le=256)] = 0
+    """Processes that step the environments. With 0, the trainer steps them itself."""
+    worker_timeout: Annotated[Positive, Field(le=10**6)] = 60.0
+    """Seconds that a worker may take over one environment's step or reset."""
+    checkpoint_seconds: Annotated[Number, Field(ge=0)] = 30.0
+    """Seconds between checkpoints."""
+    eval_episodes: Annotated[Size, Field(le=10**6)] = 20
+    """Episodes per policy in the closing evaluation."""
+    target_return: Annotated[Number | None, OrNone] = None
+    """Stop once the last 20 training episodes average this."""
+    start_from: Annotated[Folder | None, OrNone] = None
+    """An earlier run whose policy, critic and normalisers this one starts with."""
+    tensorboard: bool = False
+    """Also log to TensorBoard, in the run folder."""
+
+    @property
+    def batch_size(self) -> int:
+        return self.num_envs * self.rollout_steps
+
+    def why_unused(self, name: str) -> str | None:
+        """Why a setting has no effect under the others, if that is so."""
+        if self.algo not in USED_BY.get(name, (self.algo,)):
+            return f"{name} has no effect on {self.algo}"
+        needed = {"lam": "gae", "n_steps": "n_step"}.get(name, self.estimator)
+        if self.algo != "dqn" and needed != self.estimator:
+            return f"{name} has no effect unless estimator is {needed}"
+        return None
+
+    def changed(self, **changes: Any) -> "Settings":
+        """These settings with some replaced. A minibatch that is not among them shrinks to fit the batch."""
+        values = self.model_dump() | changes
+        if "minibatch_size" in changes:
+            return validate(values)
+        draft = validate(values | {"minibatch_size": 1})
+        fitting = self.minibatch_size if draft.algo == "dqn" else min(self.minibatch_size, draft.batch_size)
+        return draft.model_copy(update={"minibatch_size": fitting})
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        conflicts = [
+            (
+                self.algo in ("ppo", "trpo") and self.minibatch_size > self.batch_size,
+                f"minibatch_size {self.minibatch_size} is larger than the batch of {self.batch_size} "
+                f"(num_envs x rollout_steps). Use {self.batch_size} or less",
+            ),
+            (
+                self.algo == "dqn" and self.replay_size < self.batch_size,
+                f"replay_size {self.replay_size} cannot hold one batch. Use {self.batch_size} or more",
+            ),
+            (
+                self.algo != "dqn" and not self.baseline and self.estimator in ("td", "n_step", "gae"),
+                f"estimator {self.estimator} always subtracts the critic. For no baseline, set estimator reward_to_go",
+            ),
+            (
+                self.lam == "auto" and self.num_envs < 2,
+                "lam auto compares the gradients of different environments. Set num_envs to 2 or more",
+            ),
+            (
+                self.algo == "trpo" and self.shared_trunk,
+                "With shared_trunk the critic would move the policy past TRPO's KL bound. Turn it off",
+            ),
+            (value_at(self.clip_range, 0) == 0, "clip_range 0 allows no change to the policy. Try 0.2"),
+        ]
+        for applies, message in conflicts:
+            if applies:
+                raise ValueError(message)
+        return self
+
+
+def canonical(name: str) -> str:
+    """A setting's name, however its case and dashes were typed."""
+    spelled = str(name).strip().lstrip("-").lower().replace("-", "_")
+    if spelled in Settings.model_fields:
+        return spelled
+    hint = suggestion(FOREIGN_NAMES.get(spelled, spelled), Settings.model_fields)
+    raise BadInput(f"There is no setting {name!r}. {hint or 'policygrad train --help lists them.'}")
+
+
+def validate(values: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate({canonical(name): value for name, value in values.items()})
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+        if not error["loc"]:
+            raise BadInput(f"{reason}.") from None
+        name, given = str(error["loc"][0]), error["input"]
+        default = Settings.model_fields[name].default
+        hint = f"Try {','.join(map(str, default)) if name == 'hidden' else default}." if default != {} else ""
+        if error["type"] == "literal_error":
+            hint = suggestion(str(given), re.findall(r"'(\w+)'", reason))
+        raise BadInput(f"{name} cannot be {str(given)[:60] or 'empty'}: {reason}. {hint}".strip()) from None

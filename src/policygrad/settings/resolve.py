@@ -1,0 +1,68 @@
+"""From what the user said to a full set of settings: flag, then config file, then preset, then default."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from policygrad.errors import BadInput, log, suggestion
+from policygrad.settings.files import read_mapping
+from policygrad.settings.model import Settings, canonical, validate
+
+PRESETS = Path(__file__).with_name("presets")
+
+
+class Resolved(NamedTuple):
+    settings: Settings
+    preset: str
+    chosen: frozenset[str]
+    """The names that the user set, which nothing may adjust."""
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.toml"))
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """A config file's settings, and its `env` and `preset` if it names them."""
+    config: dict[str, Any] = {}
+    for key, value in read_mapping(path).items():
+        try:
+            name = key if key in ("env", "preset") else canonical(key)
+        except BadInput as error:
+            flat = " Settings go at the top level, in no section." if isinstance(value, dict) else ""
+            raise BadInput(f"{path}: {error}{flat}") from None
+        if name in config:
+            raise BadInput(f"{path} gives {name} twice. Keep one.")
+        config[name] = value
+    return config
+
+
+def resolve(
+    flags: Mapping[str, Any], config: Path | None = None, preset: str | None = None, env_id: str | None = None
+) -> Resolved:
+    flags = {canonical(name): value for name, value in flags.items()}
+    chosen = read_config(config) if config else {}
+    chosen.pop("env", None)
+    preset_in_file = chosen.pop("preset", None)
+    preset = preset or preset_in_file
+    if isinstance(chosen.get("env_args"), dict) and isinstance(flags.get("env_args"), dict):
+        flags["env_args"] = chosen["env_args"] | flags["env_args"]
+    chosen |= flags
+
+    if preset is not None and preset not in preset_names():
+        raise BadInput(f"There is no preset {preset!r}. {suggestion(str(preset), preset_names())}")
+    name = preset or (env_id if env_id in preset_names() else None) or "default"
+    tables = read_mapping(PRESETS / f"{name}.toml")
+    algo = validate({"algo": chosen.get("algo", tables.get("algo", "ppo"))}).algo
+    tuned = _for_algo(tables, algo)
+    base = Settings().changed(**_for_algo(read_mapping(PRESETS / "default.toml"), algo) | tuned | {"algo": algo})
+    settings = base.changed(**chosen)
+    for flag in flags:
+        if (reason := settings.why_unused(flag)) and getattr(settings, flag) != getattr(base, flag):
+            log.warning(f"{reason}.")
+    return Resolved(settings, name if tuned else "default", frozenset(chosen))
+
+
+def _for_algo(tables: dict[str, Any], algo: str) -> dict[str, Any]:
+    """A preset's top-level settings hold for every algorithm, and a table's for the one that it names."""
+    return {name: value for name, value in tables.items() if not isinstance(value, dict)} | tables.get(algo, {})

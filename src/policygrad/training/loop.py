@@ -1,0 +1,91 @@
+"""The loop: update until there is a reason to stop, save whatever happens, then score on the real environment."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from policygrad.collect import evaluate
+from policygrad.envs.workers import open_pool
+from policygrad.errors import Interrupted, PolicygradError, RunFailed, describe
+from policygrad.runs.files import WriteFailed
+from policygrad.training.signals import Signals
+from policygrad.training.trainer import Trainer
+
+CONTINUING_EPISODES = 3
+
+
+def run_to_end(trainer: Trainer) -> dict[str, Any]:
+    """Trains, and returns the summary that it also writes."""
+    with Signals() as signals, saving_on_failure(trainer, signals):
+        started = time.perf_counter()
+        while not trainer.stop_reason:
+            outcome = trainer.attempt()
+            signals.hold()
+            row = trainer.accept(outcome)
+            signals.release()
+            trainer.tell(row)
+        return finish(trainer, signals, started + trainer.backend.program.compile_seconds)
+
+
+def finish(trainer: Trainer, signals: Signals, started: float) -> dict[str, Any]:
+    signals.hold()
+    trainer.save()
+    signals.release()
+    seconds = time.perf_counter() - started
+    summary = {
+        "status": "finished",
+        "stopped_by": trainer.stop_reason,
+        "steps": trainer.progress.steps,
+        "seconds": seconds,
+        "steps_per_second": (trainer.progress.steps - trainer.resumed_from) / seconds,
+        "evaluation": _evaluate(trainer),
+    }
+    trainer.run.write_summary(summary)
+    return summary
+
+
+@contextlib.contextmanager
+def saving_on_failure(trainer: Trainer, signals: Signals) -> Iterator[None]:
+    """Whatever stops a run, the last accepted update is saved, and the error says so."""
+    try:
+        yield
+    except (Exception, KeyboardInterrupt) as error:
+        signals.hold()
+        steps, path, interrupted = trainer.progress.steps, trainer.run.path, isinstance(error, KeyboardInterrupt)
+        cause = str(error) if isinstance(error, PolicygradError) else describe(error)
+        kept = f"The run is saved at step {steps:,}."
+        try:
+            if isinstance(error, WriteFailed):  # an update may be only half recorded
+                kept = "The last good checkpoint stays."
+            else:
+                trainer.save()
+            status = {"status": "interrupted"} if interrupted else {"status": "failed", "error": cause}
+            trainer.run.write_summary(status | {"steps": steps})
+        except WriteFailed as failure:
+            if not isinstance(error, WriteFailed):
+                kept = f"{failure} The last good checkpoint stays."
+        onward = f"{kept} To go on: policygrad resume {path}"
+        if interrupted:
+            raise Interrupted(f"Stopped. {onward}", getattr(error, "number", 2)) from None
+        if isinstance(error, RunFailed):
+            error.args = (f"{cause} {onward}",)
+        raise
+
+
+def _evaluate(trainer: Trainer) -> dict[str, Any]:
+    progress, settings, task = trainer.progress, trainer.settings, trainer.task
+    cap, episodes = task.limit or max(evaluate.STEP_CAP, 2 * progress.ledger.longest), settings.eval_episodes
+    if not task.limit and not progress.ledger.longest and progress.steps >= 1000 * settings.num_envs:
+        episodes = min(episodes, CONTINUING_EPISODES)  # each would run to the cap
+    with contextlib.ExitStack() as stack:
+        pool = trainer.pool or stack.enter_context(open_pool(task, min(episodes, evaluate.MAX_COPIES), settings))
+        scores = evaluate.evaluate(pool, trainer.policy(), episodes, cap)
+        best = scores["greedy"]
+        if progress.best_return is not None:
+            rival = evaluate.play(pool, evaluate.greedy(trainer.policy(progress.arrays.best)), episodes, cap)
+            best = max(best, float(rival.returns.mean()))
+            if best == scores["greedy"]:
+                progress.arrays = progress.arrays._replace(best=progress.arrays.learner.agent)
+                trainer.save()
+    return scores | {"best_greedy": best}
