@@ -1,0 +1,52 @@
+"""Policy gradients that train fast, measure their own bias and variance, and say why a run fails."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from policygrad import estimators, stats, testing
+    from policygrad.api.analysis import diagnose, measure, verify, write_report
+    from policygrad.api.experiments import run_lesson, sweep, train_seeds, try_change
+    from policygrad.api.policies import evaluate, export, load, play
+    from policygrad.api.training import Run, resume, train
+    from policygrad.elsewhere.recorder import Recorder
+    from policygrad.elsewhere.sb3 import SB3Callback
+    from policygrad.envs.jax_env import JaxEnv
+    from policygrad.errors import BadInput, EnvironmentFault, PolicygradError, RunFailed
+    from policygrad.experiments.compare import compare
+    from policygrad.lab.check.leak import check_policy_loss
+    from policygrad.lab.check.verdict import check_gae
+    from policygrad.policy.policy import Policy
+    from policygrad.training.reinforce import Reinforce
+
+# Each name is imported on first use, so that loading a policy or asking for help does not import JAX.
+_HOMES = {
+    "api.analysis": "diagnose measure verify write_report",
+    "api.experiments": "run_lesson sweep train_seeds try_change",
+    "api.policies": "evaluate export load play",
+    "api.training": "Run resume train",
+    "elsewhere.recorder": "Recorder",
+    "elsewhere.sb3": "SB3Callback",
+    "envs.jax_env": "JaxEnv",
+    "errors": "BadInput EnvironmentFault PolicygradError RunFailed",
+    "experiments.compare": "compare",
+    "lab.check.leak": "check_policy_loss",
+    "lab.check.verdict": "check_gae",
+    "policy.policy": "Policy",
+    "training.reinforce": "Reinforce",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("estimators", "stats", "testing"):
+        return importlib.import_module(f"policygrad.{name}")
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("policygrad")
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(importlib.import_module(f"policygrad.{home}"), name)
+    raise AttributeError(f"module 'policygrad' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(["estimators", "stats", "testing", *" ".join(_HOMES.values()).split()])

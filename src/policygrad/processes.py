@@ -97,6 +97,7 @@ def serve() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     make, target = requests.get(), None
+    reply: tuple[Any, Exception | None]
     with contextlib.suppress(KeyboardInterrupt, BrokenPipeError):
         while (request := requests.get()) is not None:
             try:

@@ -1,30 +1,53 @@
 """How programs are compiled: the XLA options, the thread count and the cache between runs."""
 
 import functools
+import importlib.util
 import os
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import platformdirs
 
 CACHE_BYTES = 512 * 2**20
-CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": "tree_reduction_rewriter",
+}
+# A rollout of few environments becomes one kernel, in place of twenty per step.
+SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=65536"
+
+
+def prepare() -> None:
+    """Set what XLA reads once, as it starts. Call this before a user's code has the chance to start it."""
+    # Small networks run faster on one thread, and their sums then do not depend on the number of cores.
+    os.environ.setdefault("PJRT_NPROC", "1")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # several runs may share a GPU
+    if "xla_backend_extra_options" not in (flags := os.environ.get("XLA_FLAGS", "")):
+        os.environ["XLA_FLAGS"] = f"{flags} {SMALL_LOOPS}".strip()
 
 
 @functools.cache
 def platform() -> str:
-    """Start JAX, unless the user's program already has, and name the kind of device that it runs on."""
-    if jax.config.jax_compilation_cache_dir is None:
+    """Start JAX, and name the kind of device that it runs on."""
+    prepare()
+    import jax
+
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         cache = os.environ.get("POLICYGRAD_CACHE") or platformdirs.user_cache_dir("policygrad")
         jax.config.update("jax_compilation_cache_dir", cache)
         jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    # Small networks run faster on one thread, and their sums then do not depend on the number of cores.
-    os.environ.setdefault("PJRT_NPROC", "1")
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    return jax.default_backend()
+    return str(jax.default_backend())
+
+
+def has_accelerator() -> bool:
+    """Without a device plugin the answer is no, and JAX need not be imported."""
+    return importlib.util.find_spec("jax_plugins") is not None and platform() != "cpu"
 
 
 def jit(function: Callable[..., Any]) -> Any:
-    return jax.jit(function, compiler_options=CPU_OPTIONS if platform() == "cpu" else None)
+    options = CPU_OPTIONS if platform() == "cpu" else None
+    import jax
+
+    return jax.jit(function, compiler_options=options)

@@ -6,7 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-Array = State = Any
+Array = Any
+State = Any
 
 
 class JaxEnv(ABC):

@@ -13,6 +13,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from policygrad import runtime
 from policygrad.envs import tasks
 from policygrad.errors import BadInput, describe, log, suggestion
 
@@ -28,11 +29,14 @@ class Source:
     file: Path | None = None
     given: Any = field(default=None, compare=False)
     """The class, factory or instance, where the user passed one."""
+    spec: gym.envs.registration.EnvSpec | None = field(default=None, compare=False)
+    """A registered id's entry, which a child process may lack."""
 
     @classmethod
     def of(cls, env: Any) -> "Source":
         if isinstance(env, Source):
             return env
+        runtime.prepare()
         if isinstance(env, str | Path):
             return _from_text(str(env))
         if _is_instance(env):
@@ -63,10 +67,6 @@ class Source:
         return {"name": self.name, "address": self.address, "sha256": digest}
 
     @property
-    def registered_id(self) -> str | None:
-        return self.name if self.address == self.name else None
-
-    @property
     def is_instance(self) -> bool:
         return _is_instance(self.given)
 
@@ -77,11 +77,11 @@ class Source:
                 raise BadInput(f"An instance of {self.name} is already made, so it takes no env_args. Pass its class.")
             return self.given if original else copy.deepcopy(self.given)
         try:
-            target = _import(self.address or "") if self.given is None else self.given
-            if isinstance(target, str):
+            target = self.spec or (_import(self.address or "") if self.given is None else self.given)
+            if isinstance(target, str | gym.envs.registration.EnvSpec):
                 # Our own checks cover every step, and Gymnasium's would only warn about the first.
-                limits = {"max_episode_steps": limit} if limit else {}
-                return gym.make(target, **{"disable_env_checker": True} | limits | arguments)
+                defaults: dict[str, Any] = {"disable_env_checker": True, "max_episode_steps": limit}
+                return gym.make(target, **defaults | arguments)
             return copy.deepcopy(target) if _is_instance(target) and not arguments else target(**arguments)
         except Exception as error:
             extra = next((extra for extra in EXTRAS if extra in str(error).lower()), None)
@@ -156,7 +156,7 @@ def _from_text(text: str) -> Source:
             latest = [known for known in sorted(gym.registry) if known.lower().startswith(f"{text.lower()}-v")]
             hint = f"Did you mean {latest[-1]}?" if latest else suggestion(text, gym.registry)
             raise BadInput(f"There is no environment {text!r}. {hint or 'Give a Gymnasium id or FILE.py:Name.'}")
-        return Source(text, text)
+        return Source(text, text, spec=gym.spec(text))
     _import(text)
     file = getattr(_import_place(place), "__file__", None)
     return Source(name, f"{file}:{name}" if place.endswith(".py") else text, Path(file) if file else None)

@@ -13,6 +13,15 @@ from policygrad.policy.actions import ActionCodec, action_codec
 from policygrad.policy.observations import ObservationCodec
 from policygrad.settings import Settings
 
+# The ids of `twins.py` and their time limits, here so that choosing a back end does not import JAX.
+TWINNED = {
+    "CartPole-v1": 500,
+    "Acrobot-v1": 500,
+    "MountainCar-v0": 200,
+    "MountainCarContinuous-v0": 999,
+    "Pendulum-v1": 200,
+}
+
 
 @dataclass(frozen=True)
 class Task:
@@ -58,15 +67,20 @@ class Task:
             env.max_episode_steps = self.limit
         return env
 
-    def compiled(self) -> JaxEnv | None:
-        """The very same task in JAX, if there is one."""
-        if self.is_jax:
-            return self.source.make(self.arguments, original=True)
-        if self.arguments or self.imposed_limit or not self.source.registered_id:
-            return None
-        from policygrad.envs.twins import twin_of
+    @property
+    def compiles(self) -> bool:
+        """Whether the very same task exists in JAX. Anyone can register another one under a stock id."""
+        spec = self.source.spec
+        if self.is_jax or spec is None or self.arguments or self.imposed_limit:
+            return self.is_jax
+        stock = str(spec.entry_point).startswith("gymnasium.envs.classic_control")
+        unchanged = not spec.kwargs and not spec.additional_wrappers
+        return stock and unchanged and (spec.id, spec.max_episode_steps) in TWINNED.items()
 
-        return twin_of(self.source.registered_id)
+    def compiled(self) -> JaxEnv:
+        from policygrad.envs.twins import TWINS
+
+        return self.source.make(self.arguments, original=True) if self.is_jax else TWINS[self.name]
 
 
 def close_quietly(env: Any) -> None:

@@ -137,12 +137,3 @@ TWINS: dict[str, JaxEnv] = {
     "MountainCarContinuous-v0": MountainCarContinuous(),
     "Pendulum-v1": Pendulum(),
 }
-
-
-def twin_of(env_id: str | None) -> JaxEnv | None:
-    """The twin of a registered id, unless someone has registered another task under it."""
-    if env_id not in TWINS:
-        return None
-    spec, twin = gym.spec(env_id), TWINS[env_id]
-    stock = str(spec.entry_point).startswith("gymnasium.envs.classic_control") and not spec.kwargs
-    return twin if stock and not spec.additional_wrappers and spec.max_episode_steps == twin.max_episode_steps else None

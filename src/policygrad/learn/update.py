@@ -6,13 +6,12 @@ import jax.numpy as jnp
 
 from policygrad import estimators
 from policygrad.learn import auto_lam, dqn, rules, trpo, weights
-from policygrad.learn.state import Agent, Array, Batch, Knobs, Learner, Recipe, flat
-from policygrad.policy.network import Network
+from policygrad.learn.probe import probe
+from policygrad.learn.state import Array, Batch, Knobs, Learner, Recipe, flat
 from policygrad.policy.normalizer import Normalizer, reward_unit
 from policygrad.rollout import Rollout
 
 RULES = {"reinforce": rules.vanilla, "a2c": rules.vanilla, "ppo": rules.ppo, "trpo": trpo.trpo}
-PROBE_SIZE = 256
 
 
 class Report(NamedTuple):
@@ -54,7 +53,7 @@ def update(
             learner = learner._replace(memory=evidence)
         learner, batch = _batch(recipe, learner, rollout, features, distribution, raw, targets, knobs)
         learner, norms = RULES[recipe.algo](network, learner, batch, knobs, minibatches)
-        scalars |= _policy_change(network, before, learner.agent, batch, knobs, minibatches)
+        scalars |= probe(network, before, learner.agent, batch, knobs, minibatches)
 
     moved = learner.agent.parameters.actor - before.parameters.actor
     scalars |= {
@@ -96,23 +95,3 @@ def _batch(
         valid / typical if whole_episodes else None,
     )
     return learner._replace(weights=moments, typical_batch=0.9 * typical + 0.1 * valid.sum()), batch
-
-
-def _policy_change(
-    network: Network, before: Agent, after: Agent, batch: Batch, knobs: Knobs, minibatches: Array | None
-) -> dict[str, Array]:
-    """How the policy stands and how far it moved. A random part of a large batch is enough to tell."""
-    if minibatches is not None:
-        batch = batch.take(minibatches.ravel()[: min(PROBE_SIZE, len(batch.weights))])
-    old, new = (
-        network.distribution(network.unpack(agent.parameters), batch.features, batch.masks, jnp)
-        for agent in (before, after)
-    )
-    ratio = jnp.exp(new.log_prob(batch.actions) - old.log_prob(batch.actions))
-    series = {"kl": old.kl(new), "entropy": old.entropy(), "clip_fraction": abs(ratio - 1) > knobs.clip_range}
-    if network.head == "gaussian":
-        series["spread"] = jnp.broadcast_to(old.spread, old.mean.shape).mean(axis=0)
-    else:
-        series["max_entropy"] = old.max_entropy()
-    means = jnp.average(jnp.stack(list(series.values())), axis=1, weights=batch.shares)
-    return dict(zip(series, means))

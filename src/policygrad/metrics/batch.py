@@ -5,15 +5,19 @@ import math
 import numpy as np
 
 
-def reward_metrics(rewards: np.ndarray, terminated: np.ndarray, valid: np.ndarray) -> dict[str, float]:
+def reward_metrics(
+    rewards: np.ndarray, terminated: np.ndarray, truncated: np.ndarray, valid: np.ndarray
+) -> dict[str, float | None]:
     """Arrays are `[time, copy]`. An event is a step that terminates, or pays something else than the step before."""
-    seen = rewards[valid].astype(np.float64)
-    events = (terminated[1:] | (rewards[1:] != rewards[:-1])) & valid[1:]
-    mean, std = _mean_and_std(seen)
+    mean, std = _mean_and_std(rewards[valid])
+    follows = valid[1:] & ~(terminated | truncated)[:-1]
+    changes = (rewards[1:] - rewards[:-1])[follows].astype(np.float64)
+    events = int(np.count_nonzero((changes != 0) | terminated[1:][follows]))
     return {
         "reward_mean": mean,
         "reward_std": std,
-        "reward_event_rate": int(np.count_nonzero(events)) / max(int(np.count_nonzero(valid[1:])), 1),
+        "reward_event_rate": events / changes.size if changes.size else None,
+        "reward_roughness": float(changes @ changes) / changes.size / (2 * std * std) if changes.size and std else None,
     }
 
 

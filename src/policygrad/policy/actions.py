@@ -54,7 +54,9 @@ class Ranges:
         _check_outputs(self.entries)
         self.whole = not np.issubdtype(space.dtype, np.floating)
         low, high = (bound.ravel().astype(np.float64) for bound in (space.low, space.high))
-        largest = 2.0**53 if self.whole else float(min(np.finfo(space.dtype).max, np.finfo(np.float32).max))
+        largest = (
+            2.0**53 if self.whole else float(np.finfo(np.float16 if space.dtype == np.float16 else np.float32).max)
+        )
         self.low, self.high = np.maximum(low, -largest), np.minimum(high, largest)
         # People write the largest number of a type, or 1e20, to mean "no bound".
         type_limits = [2.0**31 - 1, 2.0**31, 2.0**32 - 1]

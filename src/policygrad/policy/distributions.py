@@ -22,7 +22,7 @@ class Categorical:
 
     @cached_property
     def log_chances(self) -> Array:
-        shifted = self.logits - _constant(self.logits, self.xp).max(axis=1, keepdims=True)
+        shifted = _minus_largest(self.logits, self.xp)
         return shifted - self.xp.log(self.xp.exp(shifted).sum(axis=1, keepdims=True))
 
     def mode(self) -> Array:
@@ -101,9 +101,10 @@ def draw_noise(
     return noise
 
 
-def _constant(array: Array, xp: Any) -> Array:
+def _minus_largest(logits: Array, xp: Any) -> Array:
     if xp is np:
-        return array
+        return logits - logits.max(axis=1, keepdims=True)
     from jax import lax
 
-    return lax.stop_gradient(array)
+    logits = lax.optimization_barrier(logits)  # or XLA fuses the whole network into one slow reduction
+    return logits - lax.stop_gradient(logits).max(axis=1, keepdims=True)

@@ -104,7 +104,11 @@ class ObservationCodec:
         return xp.concatenate([column.astype(xp.float32) for column in columns])
 
     def _is_tuple_of_batches(self, observations: Any) -> bool:
-        return isinstance(self.space, spaces.Tuple) and isinstance(observations, tuple)
+        is_tuple = isinstance(self.space, spaces.Tuple) and isinstance(observations, tuple)
+        return is_tuple and all(
+            isinstance(part := leaf.pick(observations), np.ndarray) and part.ndim > len(leaf.shape)
+            for leaf in self.leaves[:1]
+        )
 
 
 def _leaves(space: spaces.Space, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], spaces.Space]]:

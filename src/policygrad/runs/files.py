@@ -51,8 +51,21 @@ def write_atomically(path: Path, content: bytes, durable: bool = False) -> None:
             partial.unlink(missing_ok=True)
 
 
+def check_output(path: Path | str, *suffixes: str) -> Path:
+    """An output replaces an older one, so its name must show that it is one: a slip cannot cost a run's file."""
+    path = Path(path).expanduser()
+    if path.is_dir() or path.suffix.lower() not in suffixes:
+        raise BadInput(f"{path} must be the name of a {suffixes[0]} file, such as out{suffixes[0]}.")
+    return path
+
+
 def write_json(path: Path, content: Any) -> None:
     write_atomically(path, (json.dumps(content, indent=2) + "\n").encode(), durable=True)
+
+
+def strict_json(content: Any) -> str:
+    """JSON that any parser reads: null stands for NaN and infinity."""
+    return json.dumps(json.loads(json.dumps(content, default=str), parse_constant=lambda _: None), indent=2)
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -25,7 +25,7 @@ LIBRARIES = ("policygrad", "jax", "jaxlib", "optax", "gymnasium", "numpy")
 
 class RunFolder:
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path)
+        self.path = Path(path).expanduser()
         if not is_run(self.path):
             raise _not_a_run(self.path)
         self.info = read_json(self.path / "run.json")

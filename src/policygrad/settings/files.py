@@ -11,7 +11,7 @@ MAX_BYTES = 8 * 2**20
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
-    readers = {".toml": tomllib.loads, ".yaml": _yaml, ".yml": _yaml, ".json": _json}
+    readers: dict[str, Any] = {".toml": tomllib.loads, ".yaml": _yaml, ".yml": _yaml, ".json": _json}
     if path.suffix.lower() not in readers:
         raise BadInput(f"{path} must be a .toml, .yaml or .json file.")
     try:

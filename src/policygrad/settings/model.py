@@ -28,12 +28,19 @@ FOREIGN_NAMES = {
     "total_timesteps": "steps",
     "net_arch": "hidden",
     "buffer_size": "replay_size",
+    "discount": "gamma",
+    "clip_coef": "clip_range",
+    "clip_eps": "clip_range",
+    "norm_adv": "normalize_advantages",
+    "normalize_advantage": "normalize_advantages",
+    "norm_obs": "normalize_observations",
+    "norm_reward": "normalize_rewards",
 }
 
 POLICY_GRADIENTS = ("reinforce", "a2c", "ppo", "trpo")
 USED_BY = {
     **dict.fromkeys(["estimator", "baseline", "lam", "normalize_advantages", "entropy_coef"], POLICY_GRADIENTS),
-    **dict.fromkeys(["critic_lr", "critic_lr_schedule", "value_coef", "noise_correlation"], POLICY_GRADIENTS),
+    **dict.fromkeys(["critic_lr", "critic_lr_schedule", "value_coef"], POLICY_GRADIENTS),
     **dict.fromkeys(["spread", "initial_spread"], POLICY_GRADIENTS),
     **dict.fromkeys(["replay_size", "gradient_steps", "target_rate", "epsilon", "exploration_fraction"], ("dqn",)),
     "actor_lr": ("reinforce", "a2c", "ppo", "dqn"),

@@ -16,6 +16,8 @@ class Resolved(NamedTuple):
     preset: str
     chosen: frozenset[str]
     """The names that the user set, which nothing may adjust."""
+    if_continuous: dict[str, Any]
+    """The defaults that change when the actions turn out to be a Box."""
 
 
 def preset_names() -> list[str]:
@@ -52,15 +54,17 @@ def resolve(
     if preset is not None and preset not in preset_names():
         raise BadInput(f"There is no preset {preset!r}. {suggestion(str(preset), preset_names())}")
     name = preset or (env_id if env_id in preset_names() else None) or "default"
-    tables = read_mapping(PRESETS / f"{name}.toml")
+    tables = read_mapping(PRESETS / f"{name}.toml") if name != "default" else {}
     algo = validate({"algo": chosen.get("algo", tables.get("algo", "ppo"))}).algo
     tuned = _for_algo(tables, algo)
-    base = Settings().changed(**_for_algo(read_mapping(PRESETS / "default.toml"), algo) | tuned | {"algo": algo})
+    defaults = _for_algo(read_mapping(PRESETS / "default.toml"), algo)
+    if_continuous = {key: value for key, value in defaults.pop("continuous", {}).items() if key not in tuned | chosen}
+    base = Settings().changed(**defaults | tuned | {"algo": algo})
     settings = base.changed(**chosen)
     for flag in flags:
         if (reason := settings.why_unused(flag)) and getattr(settings, flag) != getattr(base, flag):
             log.warning(f"{reason}.")
-    return Resolved(settings, name if tuned else "default", frozenset(chosen))
+    return Resolved(settings, name if tuned else "default", frozenset(chosen), if_continuous)
 
 
 def _for_algo(tables: dict[str, Any], algo: str) -> dict[str, Any]:

@@ -7,10 +7,10 @@ import numpy as np
 from policygrad.learn.auto_lam import Evidence
 from policygrad.learn.dqn import Replay
 from policygrad.learn.state import Agent, Learner
+from policygrad.policy.actions import ActionCodec
 from policygrad.policy.network import Network, Parameters
 from policygrad.policy.normalizer import Moments, Normalizer, reward_unit
 from policygrad.policy.observations import ObservationCodec
-from policygrad.policy.actions import ActionCodec
 from policygrad.policy.policy import Policy
 from policygrad.runs.checkpoints import read_policy
 from policygrad.settings import Settings

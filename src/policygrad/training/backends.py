@@ -10,7 +10,7 @@ from policygrad.collect.compiled import CompiledCollector, Copies
 from policygrad.collect.stepped import Collector
 from policygrad.envs.task import Task
 from policygrad.envs.workers import AnyPool
-from policygrad.errors import BadInput, EnvironmentFault, PolicygradError, describe
+from policygrad.errors import EnvironmentFault, PolicygradError, describe
 from policygrad.learn.state import Learner, Recipe
 from policygrad.learn.update import Report
 from policygrad.policy.policy import Policy
@@ -27,27 +27,11 @@ class Outcome(NamedTuple):
     report: Report
 
 
-def choose_backend(task: Task, settings: Settings) -> str:
-    if settings.backend == "gymnasium" or (settings.backend == "auto" and settings.workers):
-        return "gymnasium"
-    if settings.workers:
-        raise BadInput("The compiled back end has no workers. Leave workers out, or use --backend gymnasium.")
-    if task.compiled() is not None:
-        return "compiled"
-    if settings.backend == "compiled":
-        raise BadInput(
-            f"{task.name} has no compiled twin: those exist for the classic-control ids, with no changed arguments "
-            "or time limit. Use --backend gymnasium, or write it as a policygrad.JaxEnv."
-        )
-    return "gymnasium"
-
-
 class Compiled:
     """Rollout and update in one XLA program."""
 
     def __init__(self, task: Task, settings: Settings, recipe: Recipe) -> None:
         env, self._task, self._settings = task.compiled(), task, settings
-        assert env is not None
         self.collector = CompiledCollector(env, task.limit, recipe.algo == "reinforce", task.observations, task.actions)
         self.program = programs.Program(programs.collect_and_learn, recipe, self.collector)
 
@@ -70,8 +54,8 @@ class Compiled:
             both = np.concatenate([rollout.observations, rollout.next_observations], axis=-1)
             faults["the observation is not finite"] = ~np.isfinite(both).all(axis=-1)
             faults["the reward is not finite"] = ~np.isfinite(rollout.rewards)
-        if found := [(*np.argwhere(where)[0], cause) for cause, where in faults.items() if where.any()]:
-            time, copy, cause = min(found)
+        if found := [(tuple(np.argwhere(where)[0]), cause) for cause, where in faults.items() if where.any()]:
+            (time, copy), cause = min(found)
             step = steps_before // self._settings.num_envs + time + 1
             raise EnvironmentFault(f"{self._task.name} failed at step {step} (copy {copy}): {cause}.")
 

@@ -14,7 +14,6 @@ from policygrad.policy.policy import Policy
 from policygrad.runs.checkpoints import read_policy
 from policygrad.runs.folder import RunFolder
 from policygrad.settings import Settings, canonical, resolve
-from policygrad.training.backends import choose_backend
 from policygrad.training.limits import check_limits
 
 MAX_EPISODE_CAP = 10_000
@@ -33,9 +32,9 @@ class Plan:
     @classmethod
     def new(cls, env: Any, flags: Mapping[str, Any], config: Path | None = None, preset: str | None = None) -> "Plan":
         source = Source.of(env)
-        settings, preset, chosen = resolve(flags, config, preset, source.registered_id)
+        settings, preset, chosen, if_continuous = resolve(flags, config, preset, source.name if source.spec else None)
         task = Task.open(source, settings)
-        fitted: dict[str, Any] = {}
+        fitted = dict(if_continuous) if isinstance(task.actions, Ranges) else {}
         if settings.algo == "reinforce":
             fitted["rollout_steps"] = min(task.limit or settings.rollout_steps, MAX_EPISODE_CAP)
         if not task.copyable:
@@ -62,7 +61,7 @@ class Plan:
             raise BadInput(f"{settings.workers} workers cannot share {settings.num_envs} environments. Use fewer.")
         if settings.tensorboard:
             import_extra("tensorboardX", "tensorboard")
-        backend = choose_backend(task, settings)
+        backend = _choose_backend(task, settings)
         network = Network.of(settings, task.observations.size, task.actions)
         check_limits(settings, network, backend)
         if settings.start_from and not resuming:
@@ -95,7 +94,26 @@ class Plan:
 
     def create(self, path: Path) -> RunFolder:
         info = {"trainer": "policygrad", "env": self.task.source.record(), "preset": self.preset}
-        return RunFolder.create(path, info | {"backend": self.backend}, self.settings.model_dump(mode="json"))
+        return RunFolder.create(
+            path,
+            info | {"backend": self.backend, "action_size": self.task.actions.entries},
+            self.settings.model_dump(mode="json"),
+        )
+
+
+def _choose_backend(task: Task, settings: Settings) -> str:
+    if settings.backend == "gymnasium" or (settings.backend == "auto" and settings.workers):
+        return "gymnasium"
+    if settings.workers:
+        raise BadInput("The compiled back end has no workers. Leave workers out, or use --backend gymnasium.")
+    if task.compiles:
+        return "compiled"
+    if settings.backend == "compiled":
+        raise BadInput(
+            f"{task.name} has no compiled twin: those exist for the classic-control ids, with no changed arguments "
+            "or time limit. Use --backend gymnasium, or write it as a policygrad.JaxEnv."
+        )
+    return "gymnasium"
 
 
 def _check_start(task: Task, settings: Settings, network: Network) -> None:

@@ -17,12 +17,13 @@ def scalars_of(outcome: Outcome) -> dict[str, float]:
 
 def describe_batch(outcome: Outcome, knobs: Knobs, actions: ActionCodec) -> dict[str, Any]:
     rollout, valid = outcome.rollout, np.asarray(outcome.rollout.valid)
+    rewards, terminated, truncated = map(np.asarray, (rollout.rewards, rollout.terminated, rollout.truncated))
     series = np.asarray(outcome.report.series)
     values, one_step, returns, advantages = series.reshape(4, -1) if valid.all() else series[:, valid]
     row: dict[str, Any] = {
         **batch.advantage_metrics(advantages),
         **batch.critic_metrics(values, one_step, returns),
-        **batch.reward_metrics(np.asarray(rollout.rewards), np.asarray(rollout.terminated), valid),
+        **batch.reward_metrics(rewards, terminated, truncated, valid),
         "actor_lr": knobs.actor_lr,
         "critic_lr": knobs.critic_lr,
     }

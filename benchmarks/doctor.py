@@ -1,0 +1,115 @@
+"""The doctor on planted faults: does the first finding name the cause, and does its change win the return back?"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import WORK, Batch, publish, short, table
+from benchmarks.faults import FAULTS, HELD_OUT, TUNING, Fault, Task, healthy, planted
+from policygrad.doctor.diagnosis import Finding, examine
+from policygrad.runs.groups import Group
+
+SEEDS = range(3)
+ALGOS = ("ppo", "a2c", "reinforce", "trpo", "dqn")
+KEPT_SHARE = 0.8  # a run that keeps less of the healthy gain over random is harmed
+
+
+@dataclass
+class Harmed:
+    task: Task
+    fault: Fault
+    finding: Finding | None
+    score: float
+    healthy_score: float
+    cured: Group | None = None
+
+    @property
+    def named(self) -> bool:
+        return self.finding is not None and self.finding.id in self.fault.cause.split()
+
+    @property
+    def won_back(self) -> bool:
+        return self.cured is not None and self.cured.final_returns()[0] >= (self.score + self.healthy_score) / 2
+
+
+def examine_tasks(
+    tasks: Sequence[Task], faults: Sequence[Fault], seeds: Iterable[int], algos: Sequence[str], folder: Path
+) -> tuple[list[Harmed], list[bool]]:
+    """The harmed runs, and for each healthy run whether it was told of a problem."""
+    batch = Batch(folder)
+    sound = {
+        (task, algo): batch.add(task.env, healthy(task, algo), seeds, "default")
+        for task in tasks
+        for algo in algos
+        if not (algo == "dqn" and task.continuous)
+    }
+    faulty = [
+        (task, fault, batch.add(task.env, planted(task, fault), seeds, "default"))
+        for task in tasks
+        for fault in faults
+        if task.continuous or not fault.continuous_only
+    ]
+    batch.train()
+    random = {task: sound[task, "ppo"].runs[0].summary["evaluation"]["random"] for task in tasks}
+    medians = {key: float(np.median(group.final_returns())) for key, group in sound.items()}
+    best_gain = {task: max(m for (other, _), m in medians.items() if other == task) - random[task] for task in tasks}
+
+    alarms = [
+        any(finding.severity == "problem" for finding in examine(run, history)[0])
+        for (task, _), group in sound.items()
+        for run, history, score in zip(group.runs, group.histories, group.final_returns())
+        if score - random[task] >= KEPT_SHARE * best_gain[task]
+    ]
+    harmed = []
+    for task, fault, group in faulty:
+        reference = medians[task, fault.settings.get("algo", "ppo")]
+        for run, history, score in zip(group.runs, group.histories, group.final_returns()):
+            score = random[task] if np.isnan(score) else score  # a run that blew up
+            gain = reference - random[task]
+            if gain > best_gain[task] / 2 and score - random[task] < KEPT_SHARE * gain:
+                case = Harmed(task, fault, next(iter(examine(run, history)[0]), None), score, reference)
+                if case.finding:
+                    case.cured = batch.add(
+                        task.env, planted(task, fault) | case.finding.change, [run.settings.seed], "default"
+                    )
+                harmed.append(case)
+    batch.train()
+    return harmed, alarms
+
+
+def main() -> None:
+    tuning, held_out = (examine_tasks(tasks, FAULTS, SEEDS, ALGOS, WORK / "doctor") for tasks in (TUNING, HELD_OUT))
+
+    def counts(fault: Fault | None, harmed: list[Harmed]) -> list[str]:
+        cases = [case for case in harmed if fault in (None, case.fault)]
+        totals = sum(case.named for case in cases), sum(case.won_back for case in cases)
+        return [str(len(cases)), *(str(n) if fault else f"**{n} ({n / len(cases):.0%})**" for n in totals)]
+
+    rows = [
+        [
+            fault.name,
+            " or ".join(f"`{cause}`" for cause in fault.cause.split()),
+            *counts(fault, held_out[0]),
+            *counts(fault, tuning[0]),
+        ]
+        for fault in FAULTS
+    ]
+    rows.append(["**all**", "", *counts(None, held_out[0]), *counts(None, tuning[0])])
+    header = [
+        "planted",
+        "right finding",
+        "held out: harmed",
+        "named",
+        "won back",
+        "tuning: harmed",
+        "named",
+        "won back",
+    ]
+    lines = [
+        f"- {name} ({', '.join(short(task.env) for task in tasks)}): "
+        f"{sum(alarms)} of {len(alarms)} healthy runs got a problem.\n"
+        for name, tasks, alarms in (("Held out", HELD_OUT, held_out[1]), ("Tuning", TUNING, tuning[1]))
+    ]
+    publish("doctor.md", "planted-faults", f"{table(header, rows)}\n{''.join(lines)}")

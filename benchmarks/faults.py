@@ -1,0 +1,67 @@
+"""The planted faults, and the tasks that they are planted in."""
+
+from typing import Any, NamedTuple
+
+from benchmarks.common import INVENTORY, own_task
+
+
+class Fault(NamedTuple):
+    name: str
+    cause: str
+    """The id that the doctor's first finding should have, or several that name the same cause."""
+    settings: dict[str, Any]
+    continuous_only: bool = False
+
+
+RAW = {"normalize_rewards": False}
+FAULTS = [
+    Fault("actor_lr 0.1", "step_too_large", {"actor_lr": 0.1}),
+    Fault("clip_range 10, 40 epochs", "step_too_large", {"clip_range": 10, "epochs": 40}),
+    Fault("actor_lr 3e-6", "step_too_small", {"actor_lr": 3e-6}),
+    Fault("max_grad_norm 1e-7", "step_too_small", {"max_grad_norm": 1e-7}),
+    Fault("clip_range 0.002", "step_too_small", {"clip_range": 0.002}),
+    Fault("entropy_coef 1", "too_random", {"entropy_coef": 1.0}),
+    Fault("gamma 0.5", "short_horizon", {"gamma": 0.5}),
+    Fault("lam 0", "bootstrap_bias", {"lam": 0}),
+    Fault("critic_lr 1", "critic_diverges", {"critic_lr": 1.0}),
+    Fault("critic_lr 1e-7", "critic_lags", {"critic_lr": 1e-7}),
+    Fault("raw observations", "observation_scale", {"normalize_observations": False}),
+    Fault("raw rewards", "reward_scale", RAW),
+    Fault("raw rewards, joint clip", "actor_starved", RAW | {"joint_clip": True, "value_coef": 100}),
+    Fault("fixed spread 0.01", "exploration_collapse", {"spread": "fixed", "initial_spread": 0.01}, True),
+    Fault("initial_spread 20", "saturated_actions", {"initial_spread": 20}, True),
+    Fault("a tenth of the steps", "still_improving no_better_than_random", {"steps": 0.1}),
+    Fault("a2c, actor_lr 0.3", "step_too_large", {"algo": "a2c", "actor_lr": 0.3}),
+    Fault("reinforce, actor_lr 1e-5", "step_too_small", {"algo": "reinforce", "actor_lr": 1e-5}),
+]
+
+
+class Task(NamedTuple):
+    env: str
+    steps: int
+    continuous: bool = False
+
+
+TUNING = [
+    Task("CartPole-v1", 60_000),
+    Task("Pendulum-v1", 100_000, continuous=True),
+    Task(INVENTORY, 60_000),
+    Task("policygrad/DelayedReward-v0", 80_000),
+]
+HELD_OUT = [
+    Task("Acrobot-v1", 100_000),
+    Task(own_task("Docking"), 80_000, continuous=True),
+    Task("InvertedPendulum-v5", 40_000, continuous=True),
+    Task("FrozenLake-v1", 60_000),
+]
+
+
+def healthy(task: Task, algo: str = "ppo") -> dict[str, Any]:
+    """The defaults, with the longer training that one gradient step per batch needs."""
+    factor = {"reinforce": 4, "a2c": 3, "dqn": 0.5}.get(algo, 1)
+    return {"algo": algo, "steps": int(task.steps * factor)}
+
+
+def planted(task: Task, fault: Fault) -> dict[str, Any]:
+    settings = healthy(task, fault.settings.get("algo", "ppo"))
+    return settings | fault.settings | {"steps": int(settings["steps"] * fault.settings.get("steps", 1))}

@@ -1,0 +1,91 @@
+"""`measure`, `doctor` and `report`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from policygrad.doctor import diagnosis
+from policygrad.errors import BadInput, log
+from policygrad.runs.files import check_output, strict_json, write_atomically
+from policygrad.runs.folder import RunFolder
+from policygrad.runs.groups import Group
+
+LEADING_CURES = 3
+
+
+def measure(
+    subject: Path | str,
+    episodes: int | None = None,
+    *,
+    seed: int = 0,
+    step: int | None = None,
+    batch_episodes: float | None = None,
+    plot: Path | str | None = None,
+    env: Any = None,
+) -> dict[str, Any]:
+    """The bias and variance of each estimator, on a run or on a tabular task's file.
+
+    A run keeps the result as `measure.json`, and the plot as `measure.png` unless `plot` names another file.
+    """
+    from policygrad.lab.measure import measure_run, measure_task
+
+    path, image = Path(subject), check_output(plot, ".png") if plot else None
+    if seed < 0:
+        raise BadInput(f"seed cannot be {seed}. Try 0.")
+    if path.is_file() or (path.suffix == ".json" and not path.exists()):
+        if step is not None or env is not None:
+            raise BadInput("step and env belong to a run, and a tabular task has neither. Leave them out.")
+        result = measure_task(path, episodes, seed, batch_episodes)
+    else:
+        result = measure_run(RunFolder(path), episodes, seed, batch_episodes, step, env)
+        write_atomically(path / "measure.json", strict_json(result).encode())
+        image = image or path / "measure.png"
+    if image:
+        from policygrad.report import figures, tradeoff
+
+        write_atomically(image, figures.render(tradeoff.tradeoff_panels(result), size=(5, 4.4)))
+    return result | {"plot": image}
+
+
+def diagnose(run: Path | str) -> diagnosis.Diagnosis:
+    """What is wrong with a run or a folder of seeds. This reads the folder, and nothing else."""
+    return diagnosis.diagnose(Group.open(run))
+
+
+def verify(
+    run: Path | str,
+    seeds: int | None = None,
+    *,
+    env: Any = None,
+    announce: Callable[[str], None] = log.warning,
+    **executor: Any,
+) -> list[dict[str, Any]]:
+    """Try the doctor's leading cures, one change each. Each result is a comparison, with the finding's `id`."""
+    from policygrad.api.experiments import executing
+    from policygrad.experiments.changes import Experiment
+
+    by_change: dict[str, diagnosis.Finding] = {}
+    for finding in diagnose(run).findings:
+        by_change.setdefault(str(finding.change), finding)
+    if not (findings := list(by_change.values())[:LEADING_CURES]):
+        return []
+    experiment = Experiment(run, seeds, env)
+    for finding in findings:
+        experiment.add(finding.change, f"the doctor found {finding.id}")
+    seconds = experiment.estimated_seconds()
+    announce(
+        f"Trying {len(findings)} change{'s' * (len(findings) > 1)} on {len(experiment.seeds)} seeds will take about "
+        + (f"{seconds:.0f} seconds." if seconds < 120 else f"{seconds / 60:,.0f} minutes.")
+    )
+    with executing(**executor) as runner:
+        results = experiment.run(runner)
+    return [{"id": f.id, "helped": result["verdict"] == "b", **result} for f, result in zip(findings, results)]
+
+
+def write_report(*runs: Path | str, out: Path | str = "report.html") -> Path:
+    """One HTML file about runs or folders of seeds, which works offline."""
+    from policygrad.report.page import render_page
+
+    path = check_output(out, ".html", ".htm")
+    write_atomically(path, render_page(runs).encode(errors="replace"))
+    return path

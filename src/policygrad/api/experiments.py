@@ -1,0 +1,107 @@
+"""Seeds, changes, sweeps and lessons. Each takes `jobs=`, `ray=` and `batched=`, which say where its runs train."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from policygrad.api.progress import progress_bar
+from policygrad.api.training import Run, plan_run
+from policygrad.errors import BadInput
+from policygrad.experiments import sweep as sweeping
+from policygrad.experiments.changes import Experiment, each_and_all
+from policygrad.experiments.executors import Executor
+from policygrad.experiments.trials import check_count, seed_trials
+from policygrad.runs.folder import RunFolder, check_free, fresh_path, is_run
+from policygrad.settings import canonical
+
+
+def train_seeds(
+    env: Any = None,
+    seeds: int = 5,
+    *,
+    out: Path | str | None = None,
+    config: Path | str | None = None,
+    preset: str | None = None,
+    **settings: Any,
+) -> list[Run]:
+    """One run per seed, counting from `seed`. A failed one has an `error`. The same call again finishes the group."""
+    where = _where(settings)
+    plan = plan_run(env, config, preset, settings)
+    check_count(seeds)
+    folder = Path(out).expanduser() if out is not None else fresh_path(plan.task.name, plan.settings.algo)
+    if not any(map(is_run, folder.glob("seed-*"))):
+        check_free(folder)
+    with executing(**where) as executor:
+        trials = seed_trials(plan, folder, range(plan.settings.seed, plan.settings.seed + seeds))
+        executor.run(trials)
+    return [Run.of(RunFolder(folder / trial.path.name)) for trial in trials]
+
+
+def try_change(
+    run: Path | str,
+    changes: Mapping[str, Any],
+    why: str = "no reason given",
+    *,
+    seeds: int | None = None,
+    env: Any = None,
+    out: Path | str | None = None,
+    **where: Any,
+) -> dict[str, Any]:
+    """Rerun with the changes and compare: a is the original. Several changes also run alone, listed under `arms`."""
+    if not changes:
+        raise BadInput("Name a change, as in --set lam=0.9.")
+    experiment = Experiment(run, seeds, env, Path(out) if out else None)
+    for change in each_and_all(changes):
+        experiment.add(change, why)
+    with executing(**where) as executor:
+        results = experiment.run(executor)
+    return results[-1] | {"arms": results}
+
+
+def sweep(
+    env: Any,
+    vary: Mapping[str, Sequence[Any]],
+    seeds: int = 3,
+    *,
+    out: Path | str | None = None,
+    config: Path | str | None = None,
+    preset: str | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Every combination of `vary`, on several seeds. The winner meets the runner-up again on fresh ones."""
+    where = _where(settings)
+    if both := set(map(canonical, vary)) & set(map(canonical, settings)):
+        raise BadInput(f"{min(both)} is both varied and fixed. Keep one.")
+    if out is not None and is_run(Path(out)):
+        check_free(Path(out))
+    with executing(**where) as executor:
+        return sweeping.sweep(
+            lambda cell: plan_run(env, config, preset, settings | cell),
+            vary,
+            seeds,
+            Path(out) if out else None,
+            executor,
+        )
+
+
+def run_lesson(name: str, *, seeds: int | None = None, out: Path | str | None = None, **where: Any) -> dict[str, Any]:
+    """A classic claim as an experiment. The result has the `verdict`, the `table` behind it and the `plot`."""
+    from policygrad.experiments.lessons import teach
+
+    with executing(**where) as executor:
+        return teach(name, seeds, Path(out) if out else None, executor)
+
+
+@contextlib.contextmanager
+def executing(
+    jobs: int | None = None, ray: str | None = None, batched: bool | None = None, progress: bool = True
+) -> Iterator[Executor]:
+    if jobs is not None and not 1 <= jobs <= 1024:
+        raise BadInput(f"jobs cannot be {jobs}: it must be from 1 to 1,024. Leave it out for one per core.")
+    with progress_bar("training", "runs", progress) as advance:
+        yield Executor(jobs, ray, batched, advance)
+
+
+def _where(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: settings.pop(name) for name in ("jobs", "ray", "batched", "progress") if name in settings}

@@ -1,0 +1,61 @@
+"""What can be done with a run's policy: load, score, export and film it."""
+
+from pathlib import Path
+from typing import Any
+
+from policygrad.errors import BadInput
+from policygrad.policy.onnx import to_onnx
+from policygrad.policy.policy import Policy
+from policygrad.runs.checkpoints import Saved, read_policy
+from policygrad.runs.files import check_output, write_atomically
+from policygrad.runs.folder import RunFolder
+
+FIRST_SEED = 10_000
+
+
+def load(run: Path | str, best: bool = False) -> Policy:
+    """The last policy of a run, or its best. This imports neither the environment nor JAX."""
+    return Policy.from_tensors(*_stored(run, best)[1])
+
+
+def evaluate(
+    run: Path | str, episodes: int | None = None, *, best: bool = False, seed: int = FIRST_SEED, env: Any = None
+) -> dict[str, Any]:
+    """Mean returns of the greedy, the sampled and a random policy. Episode i starts from `seed + i`."""
+    from policygrad.collect import evaluate as scoring
+    from policygrad.collect.stored import open_stored
+
+    folder, saved = _stored(run, best)
+    if episodes is None:
+        episodes = folder.summary.get("evaluation", {}).get("episodes", folder.settings.eval_episodes)
+    checked = folder.settings.changed(eval_episodes=episodes, seed=seed)
+    with open_stored(folder, saved, env, min(checked.eval_episodes, scoring.MAX_COPIES)) as (policy, pool, cap):
+        return scoring.evaluate(pool, policy, checked.eval_episodes, cap, checked.seed)
+
+
+def export(run: Path | str, out: Path | str | None = None, *, best: bool = False) -> Path:
+    """The greedy policy as one ONNX file."""
+    policy, path = load(run, best), check_output(out or Path(run, "policy.onnx"), ".onnx")
+    write_atomically(path, to_onnx(policy))
+    return path
+
+
+def play(
+    run: Path | str, out: Path | str | None = None, *, best: bool = False, seed: int = FIRST_SEED, env: Any = None
+) -> dict[str, Any]:
+    """Film one greedy episode as a GIF. Returns the `file` and the episode's `return`."""
+    from policygrad.collect.film import film
+    from policygrad.collect.stored import load_stored
+
+    (folder, saved), path = _stored(run, best), check_output(out or Path(run, "episode.gif"), ".gif")
+    policy, task, cap = load_stored(folder, saved, env)
+    gif, total = film(task, policy, folder.settings.changed(seed=seed).seed, cap)
+    write_atomically(path, gif)
+    return {"file": path, "return": total}
+
+
+def _stored(run: Path | str, best: bool) -> tuple[RunFolder, Saved]:
+    folder = RunFolder(run)
+    if not folder.is_ours:
+        raise BadInput(f"{run} was trained by {folder.info['trainer']}, and holds no policy. Use doctor or report.")
+    return folder, read_policy(folder.path, best)

@@ -1,0 +1,133 @@
+"""`train` and `resume`."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from policygrad.api.policies import load
+from policygrad.api.progress import progress_bar, show_finding
+from policygrad.doctor.live import Watch
+from policygrad.errors import BadInput, RunFailed
+from policygrad.policy.policy import Policy
+from policygrad.runs.folder import RunFolder, check_free, fresh_path
+from policygrad.runs.history import History
+from policygrad.settings import Settings, read_config
+from policygrad.training.plan import Plan
+
+Callback = Callable[[dict[str, Any]], bool | None]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run that has ended."""
+
+    path: Path
+    backend: str
+    preset: str
+    settings: Settings
+    steps: int
+    steps_per_second: float | None
+    evaluation: dict[str, Any] | None
+    """Mean returns on the real environment, under `greedy`, `sampled` and `random`."""
+    stopped_by: str | None
+    """`steps`, `target_return` or `callback`."""
+    error: str | None = None
+    """Only a seed of a group can have one; a single run raises."""
+    resumed_from: int | None = None
+
+    @classmethod
+    def of(cls, run: RunFolder, resumed_from: int | None = None) -> "Run":
+        summary = run.summary
+        return cls(
+            run.path,
+            run.info["backend"],
+            run.info["preset"],
+            run.settings,
+            summary.get("steps", 0),
+            summary.get("steps_per_second"),
+            summary.get("evaluation"),
+            summary.get("stopped_by"),
+            summary.get("error"),
+            resumed_from,
+        )
+
+    @property
+    def policy(self) -> Policy:
+        return load(self.path)
+
+    def __repr__(self) -> str:
+        greedy = self.evaluation and self.evaluation["greedy"]
+        return f"Run(path={str(self.path)!r}, steps={self.steps}, greedy={greedy})"
+
+
+def train(
+    env: Any = None,
+    *,
+    out: Path | str | None = None,
+    config: Path | str | None = None,
+    preset: str | None = None,
+    callback: Callback | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Run:
+    """Train on a Gymnasium id, `file.py:Name`, `module:Name`, a class, a factory or an instance.
+
+    `callback` gets each update's metrics, and stops the run by returning False. `docs/settings.md` lists the settings.
+    """
+    plan = plan_run(env, config, preset, settings)
+    path = Path(out).expanduser() if out is not None else fresh_path(plan.task.name, plan.settings.algo)
+    check_free(path)
+    from policygrad.training import jobs
+
+    with _watching(callback, progress) as watchers:
+        return Run.of(jobs.start(plan, path, watchers))
+
+
+def resume(
+    run: Path | str, *, env: Any = None, callback: Callback | None = None, progress: bool = True, **settings: Any
+) -> Run:
+    """Go on from the last checkpoint. `steps` is the new total."""
+    folder = RunFolder(run)
+    from policygrad.training import jobs
+
+    with _watching(callback, progress) as watchers:
+        return Run.of(folder, resumed_from=jobs.resume(folder, env, settings, watchers))
+
+
+def plan_run(env: Any, config: Path | str | None, preset: str | None, settings: dict[str, Any]) -> Plan:
+    if "seeds" in settings:
+        raise BadInput("For several seeds, call policygrad.train_seeds(env, seeds=N).")
+    file = Path(config).expanduser() if config is not None else None
+    if env is None and (env := read_config(file).get("env") if file else None) is None:
+        raise BadInput("Name an environment, as in: policygrad train CartPole-v1")
+    return Plan.new(env, settings, file, preset)
+
+
+@contextlib.contextmanager
+def _watching(callback: Callback | None, progress: bool) -> Iterator[Callable[[RunFolder], list[Callback]]]:
+    """The callbacks of a run. At its end, even a bad one, its curve is drawn."""
+    watched: list[tuple[RunFolder, History]] = []
+    with contextlib.ExitStack() as stack:
+
+        def watchers(run: RunFolder) -> list[Callback]:
+            watch = Watch(run, show_finding)
+            watched.append((run, watch.history))
+            advance = stack.enter_context(progress_bar(run.info["env"]["name"], "steps", progress))
+
+            def show(row: dict[str, Any]) -> None:
+                recent = row["recent_return"]
+                advance(row["steps"], run.settings.steps, "" if recent is None else f"return {recent:,.4g}")
+
+            return [watch, show, *([callback] if callback else [])]
+
+        try:
+            yield watchers
+        finally:
+            stack.close()
+            for run, history in watched:
+                from policygrad.report.curve import write_curve
+
+                with contextlib.suppress(RunFailed):  # a full disk has been reported already
+                    write_curve(run, history)

@@ -1,0 +1,71 @@
+"""The command line: parse, call the Python form, print. Exit status 0 is done, 1 a failed job, 2 bad input."""
+
+import logging
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from policygrad.cli import analysis, experiments, policies, training
+from policygrad.cli.options import CONTEXT
+from policygrad.errors import BadInput, Interrupted, PolicygradError, log, suggestion
+from policygrad.settings.model import FOREIGN_NAMES
+
+
+@click.group(
+    context_settings=CONTEXT,
+    commands=[*training.COMMANDS, *policies.COMMANDS, *analysis.COMMANDS, *experiments.COMMANDS],
+)
+@click.version_option(package_name="policygrad")
+def policygrad() -> None:
+    """Train an agent on a Gymnasium environment, measure its gradient, and learn why a run fails.
+
+    Start with: policygrad train CartPole-v1
+    """
+
+
+class _ToStandardError(logging.Handler):
+    """Looks the stream up each time, since a progress bar replaces it while it is drawn."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+def main() -> None:
+    def terminate(number: int, _: object) -> None:
+        raise Interrupted(number=number)
+
+    signal.signal(signal.SIGTERM, terminate)
+    log.addHandler(_ToStandardError())
+    log.propagate = False
+    try:
+        with policygrad.make_context("policygrad", sys.argv[1:] or ["--help"]) as context:
+            policygrad.invoke(context)
+    except click.exceptions.Exit as stop:
+        sys.exit(stop.exit_code)
+    except click.UsageError as error:
+        _leave(f"error: {_usage(error)}", 2)
+    except PolicygradError as error:
+        _leave(f"error: {error}", 2 if isinstance(error, BadInput) else 1)
+    except KeyboardInterrupt as stop:
+        _leave(
+            str(stop) or "Stopped. The same command again goes on from here.",
+            128 + getattr(stop, "number", signal.SIGINT),
+        )
+
+
+def _usage(error: click.UsageError) -> str:
+    command = error.ctx.command if error.ctx else policygrad
+    onward = f"See: {error.ctx.command_path if error.ctx else 'policygrad'} --help"
+    if not isinstance(error, click.NoSuchOption):
+        return f"{error.format_message()} {onward}"
+    options = [name for option in command.params for name in option.opts if name.startswith("--")]
+    near = "--" + FOREIGN_NAMES.get(error.option_name.lstrip("-").replace("-", "_"), "").replace("_", "-")
+    hint = suggestion(near if near in options else error.option_name, options)
+    return f"There is no option {error.option_name}. {hint or onward}"
+
+
+def _leave(message: str, status: int) -> NoReturn:
+    print(" ".join(message.split("\n")), file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,117 @@
+"""The options that commands share. Every setting is an option, made from its definition."""
+
+import ast
+import contextlib
+import functools
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import click
+
+from policygrad.errors import BadInput
+from policygrad.runs.files import strict_json
+from policygrad.settings import Settings
+
+CONTEXT = {
+    "help_option_names": ["-h", "--help"],
+    "token_normalize_func": lambda token: token.replace("_", "-"),
+    "max_content_width": 110,
+}
+Function = Callable[..., Any]
+
+best = click.option("--best", is_flag=True, help="Use the best policy, not the last.")
+env = click.option("--env", metavar="ENV", help="Where the run's environment is now, if it has moved.")
+config = click.option("--config", metavar="FILE", help="Settings in TOML, YAML or JSON, such as a run's settings.json.")
+preset = click.option(
+    "--preset", metavar="NAME", help="default, folklore, classic-reinforce, or a known environment's id."
+)
+
+
+def executor(function: Function) -> Function:
+    for option in (
+        click.option("--batched/--no-batched", default=None, help="Run seeds as one program. The default on a GPU."),
+        click.option("--ray", metavar="ADDRESS", help="Run on this Ray cluster."),
+        click.option("--jobs", type=int, help="Local processes. One per core by default."),
+    ):
+        function = option(function)
+    return function
+
+
+def settings(function: Function) -> Function:
+    """Passes the settings that were given as one dictionary, `settings`, still as text."""
+    switches = [name for name, field in Settings.model_fields.items() if field.annotation is bool]
+
+    @functools.wraps(function)
+    def gather(env_arg: tuple[str, ...], **arguments: Any) -> Any:
+        given = {name: value for name in Settings.model_fields if (value := arguments.pop(name)) is not None}
+        given |= {name: False for name in switches if arguments.pop(f"no_{name}")}
+        if "env_args" in given:
+            given["env_args"] = literal(given["env_args"])
+        if env_arg and isinstance(given.setdefault("env_args", {}), dict):
+            given["env_args"] |= {name: literal(text) for name, text in pairs(env_arg, "--env-arg").items()}
+        return function(settings=given, **arguments)
+
+    for name, field in reversed(Settings.model_fields.items()):
+        flag = f"--{name.replace('_', '-')}"
+        if name in switches:
+            click.option(f"--no-{flag[2:]}", is_flag=True, hidden=True)(gather)
+            click.option(flag, is_flag=False, flag_value="true", metavar="[true|false]", help=field.description)(gather)
+        else:
+            click.option(flag, metavar="JSON" if name == "env_args" else "VALUE", help=field.description)(gather)
+    return click.option("--env-arg", multiple=True, metavar="NAME=VALUE", help="An argument for the environment.")(
+        gather
+    )
+
+
+def prints(as_text: Callable[[Any], str]) -> Callable[[Function], Function]:
+    """Prints what the command returns, as text or as JSON. A true `exit_failed` in it means exit status 1."""
+
+    def decorate(function: Function) -> Function:
+        @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+        @functools.wraps(function)
+        def command(as_json: bool, **arguments: Any) -> None:
+            with _prints_to_stderr():
+                result = function(**arguments)
+            failed = result.pop("exit_failed", False)
+            click.echo(strict_json(result) if as_json else as_text(result).encode(errors="replace").decode())
+            sys.exit(int(failed))
+
+        return command
+
+    return decorate
+
+
+def pairs(texts: Iterable[str], option: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in texts:
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not (name and equals):
+            raise BadInput(f"{option} {text} must have the form NAME=VALUE.")
+        if name in found:
+            raise BadInput(f"{option} gives {name} twice. Keep one.")
+        found[name] = value
+    return found
+
+
+def literal(text: str) -> Any:
+    """A number, boolean, list or mapping as Python or JSON spells it. Anything else is text."""
+    for parse in (json.loads, ast.literal_eval):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError):
+            return parse(text)
+    return text
+
+
+@contextlib.contextmanager
+def _prints_to_stderr() -> Iterator[None]:
+    """Whatever an environment prints, from Python or from C, stays out of the result."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -1,0 +1,47 @@
+"""`eval`, `play` and `export`."""
+
+from typing import Any
+
+import click
+
+import policygrad
+from policygrad.cli import options, text
+
+first_seed = click.option("--seed", type=int, default=10_000, help="The first episode's seed.")
+
+
+@click.command("eval")
+@click.argument("run")
+@click.option("--episodes", type=int, help="Episodes per policy. As in training's closing evaluation by default.")
+@first_seed
+@options.best
+@options.env
+@options.prints(text.scores)
+def evaluate(**named: Any) -> dict[str, Any]:
+    """Score RUN's policy: greedy, sampled, and a random one beside them."""
+    return policygrad.evaluate(**named)
+
+
+@click.command()
+@click.argument("run")
+@click.option("--out", metavar="FILE.gif", help="RUN/episode.gif by default.")
+@first_seed
+@options.best
+@options.env
+@options.prints(lambda result: f"Wrote {result['file']}: an episode with a return of {text.number(result['return'])}.")
+def play(**named: Any) -> dict[str, Any]:
+    """Film a greedy episode. This needs no display."""
+    return policygrad.play(**named)
+
+
+@click.command()
+@click.argument("run")
+@click.option("--out", metavar="FILE.onnx", help="RUN/policy.onnx by default.")
+@options.best
+@options.prints(lambda result: f"Wrote {result['file']}")
+def export(**named: Any) -> dict[str, Any]:
+    """Write RUN's greedy policy as one self-contained ONNX file."""
+    return {"file": policygrad.export(**named)}
+
+
+COMMANDS = [evaluate, play, export]

@@ -1,0 +1,79 @@
+"""`train` and `resume`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import policygrad
+from policygrad.cli import options, text
+from policygrad.errors import BadInput
+from policygrad.settings import read_config
+
+
+def _result(run: "policygrad.Run") -> dict[str, Any]:
+    result = {
+        name: value for name, value in vars(run).items() if value is not None and name not in ("path", "settings")
+    }
+    return {"run": str(run.path), "algo": run.settings.algo, "seed": run.settings.seed, **result}
+
+
+def _with_findings(result: dict[str, Any]) -> dict[str, Any]:
+    findings = policygrad.diagnose(result["run"]).findings
+    return result | {"findings": [{"id": f.id, "severity": f.severity, "title": f.title} for f in findings]}
+
+
+def _summary(result: dict[str, Any]) -> str:
+    if "runs" in result:
+        names = ("greedy", "sampled", "random")
+        rows = [[run["seed"], *(run.get("evaluation", {}).get(name) for name in names)] for run in result["runs"]]
+        lines = [text.table(["seed", *names], rows)]
+        lines += [f"Seed {run['seed']} failed: {run['error']}" for run in result["runs"] if "error" in run]
+    else:
+        resumed = f", from step {result['resumed_from']:,}" if "resumed_from" in result else ""
+        lines = [
+            f"Trained {result['algo']} to {result['steps']:,} steps{resumed}, at {result['steps_per_second']:,.0f} a "
+            f"second ({result['backend']} back end, preset {result['preset']}).",
+            *(["It reached the target return, and stopped."] if result["stopped_by"] == "target_return" else []),
+            text.scores(result["evaluation"]),
+        ]
+    lines.append(f"Saved in {result['run']}")
+    lines += [f"The doctor has a {f['severity']}: {f['title']} ({f['id']})." for f in result["findings"][:1]]
+    onward = "doctor" if result["findings"] else "report" if "runs" in result or result["algo"] == "dqn" else "measure"
+    return "\n".join([*lines, f"Next: {text.command(onward, result['run'])}"])
+
+
+@click.command()
+@click.argument("env", required=False)
+@click.option("--out", metavar="DIR", help="The run folder. A new one under runs/ by default.")
+@click.option("--seeds", type=int, metavar="N", help="Train N seeds, each in a folder of its own under DIR.")
+@options.config
+@options.preset
+@options.executor
+@options.settings
+@options.prints(_summary)
+def train(env: str | None, seeds: int | None, settings: dict[str, Any], **named: Any) -> dict[str, Any]:
+    """Train on ENV: a Gymnasium id, file.py:Name or package.module:Name."""
+    where = {name: value for name in ("jobs", "ray", "batched") if (value := named.pop(name)) is not None}
+    if seeds is None:
+        if where:
+            raise BadInput(f"--{min(where)} says where a group of seeds trains. Add --seeds N.")
+        return _with_findings(_result(policygrad.train(env, **named, **settings)))
+    runs = policygrad.train_seeds(env, seeds, **named, **where, **settings)
+    group = _with_findings({"run": str(runs[0].path.parent), "runs": [_result(run) for run in runs]})
+    return group | {"exit_failed": any(run.error for run in runs)}
+
+
+@click.command()
+@click.argument("run")
+@options.env
+@options.config
+@options.settings
+@options.prints(_summary)
+def resume(run: str, env: str | None, config: str | None, settings: dict[str, Any]) -> dict[str, Any]:
+    """Go on from RUN's last checkpoint. --steps gives a new total."""
+    changes: dict[str, Any] = (read_config(Path(config)) if config else {}) | settings | ({"env": env} if env else {})
+    return _with_findings(_result(policygrad.resume(run, **changes)))
+
+
+COMMANDS = [train, resume]

@@ -1,0 +1,1 @@
+"""Metrics in, findings out. `rules/` holds one small pure function per cause."""

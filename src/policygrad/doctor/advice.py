@@ -1,0 +1,54 @@
+"""A cure in the words of the trainer that made the run."""
+
+import math
+import shlex
+from typing import Any
+
+from policygrad.runs.folder import RunFolder
+
+STABLE_BASELINES = "stable-baselines3"
+
+
+def our_settings(run: RunFolder) -> dict[str, Any]:
+    if run.is_ours:
+        return run.settings.model_dump()
+    theirs = run.recorded_settings
+    known = {ours: theirs[name] for ours, name in run.info["setting_names"].items() if name in theirs}
+    return known | run.info["implied_settings"]
+
+
+def advise(run: RunFolder, cures: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    """One change, and the line to paste."""
+    now = our_settings(run)
+    usable = {name: value for name, value in cures.items() if now.get(name) != value and _has(run, name)}
+    name, value = next(iter((usable or cures).items()))
+    if run.is_ours:
+        env = run.info["env"]["address"] or f"FILE.py:{run.info['env']['name']}"
+        flag = f"--{name.replace('_', '-')}"
+        option = [flag if value else f"--no-{flag[2:]}"] if isinstance(value, bool) else [flag, str(value)]
+        return {name: value}, shlex.join(
+            ["policygrad", "train", env, "--config", str(run.path / "settings.json"), *option]
+        )
+    name = run.info["setting_names"].get(name, name)
+    if run.info["trainer"] == STABLE_BASELINES:
+        return _for_stable_baselines(run.recorded_settings, name, value)
+    return {name: value}, f"{name} = {value!r}"
+
+
+def _has(run: RunFolder, name: str) -> bool:
+    if run.is_ours:
+        return not run.settings.why_unused(name)
+    return run.info["trainer"] != STABLE_BASELINES or name in run.info["setting_names"]
+
+
+def _for_stable_baselines(settings: dict[str, Any], name: str, value: Any) -> tuple[dict[str, Any], str]:
+    if name in ("norm_obs", "norm_reward"):
+        flags = ", ".join(f"{flag}={settings[flag] or flag == name}" for flag in ("norm_obs", "norm_reward"))
+        return {name: value}, f"env = VecNormalize(env, {flags})"
+    if name == "total_timesteps":
+        return {name: value}, f"model.learn(total_timesteps={value})"
+    if name == "log_std_init":
+        value = round(math.log(value), 1)
+        return {name: value}, f"{settings['algo']}(..., policy_kwargs=dict(log_std_init={value}))"
+    value = True if name == "use_sde" else value
+    return {name: value}, f"{settings['algo']}(..., {name}={value!r})"

@@ -1,0 +1,117 @@
+"""Apply the rules to a run or a folder of seeds, and rank what they find."""
+
+import contextlib
+import dataclasses
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from policygrad.doctor.advice import advise, our_settings
+from policygrad.doctor.facts import Facts, Missing
+from policygrad.doctor.rules import RULES
+from policygrad.doctor.symptom import Symptom
+from policygrad.runs.folder import RunFolder
+from policygrad.runs.groups import Group
+from policygrad.runs.history import History
+
+Rule = Callable[[Facts], Symptom | None]
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    severity: str
+    title: str
+    evidence: str
+    change: dict[str, Any]
+    command: str
+    faint: bool = False
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    findings: list[Finding]
+    """Root causes first, and every problem before any note."""
+    unjudged: dict[str, str]
+    """For each rule that could not judge, what it lacked."""
+    troubles: list[str]
+    """The seeds that failed or are unfinished."""
+
+    @property
+    def problems(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "problem"]
+
+    @property
+    def all_clear(self) -> str:
+        if len(self.unjudged) == len(RULES):
+            return "There are no metrics to judge yet."
+        return "Nothing wrong in what could be judged." if self.unjudged or self.troubles else "Nothing wrong."
+
+
+def diagnose(group: Group) -> Diagnosis:
+    """Of several seeds, a finding needs a third to show it, and those that more seeds show come first."""
+    each = [examine(run, history) for run, history in zip(group.runs, group.histories)]
+    unjudged = {rule: lack for rule, lack in each[0][1].items() if all(rule in lacks for _, lacks in each)}
+    findings = each[0][0]
+    if len(each) > 1:
+        seen = Counter(finding.id for found, _ in each for finding in found)
+        leading = Counter(found[0].id for found, _ in each if found)
+        examples = {f.id: f for f in sorted((f for found, _ in each for f in found), key=_rank, reverse=True)}
+        findings = [
+            dataclasses.replace(finding, evidence=f"In {seen[rule]} of {len(each)} seeds. {finding.evidence}")
+            for rule, finding in examples.items()
+            if 3 * seen[rule] >= len(each)
+        ]
+        findings.sort(key=lambda finding: (_rank(finding)[0], -leading[finding.id], _rank(finding)))
+        findings += _seed_noise(group)
+    return Diagnosis(findings, unjudged, group.troubles())
+
+
+def examine(run: RunFolder, history: History, rules: Sequence[Rule] = RULES) -> tuple[list[Finding], dict[str, str]]:
+    facts = Facts(history, our_settings(run), run.summary, run.info.get("action_size", 1), run.is_ours)
+    findings, unjudged = [], {}
+    for rule in rules:
+        try:
+            with _quiet_about_nan():
+                symptom = rule(facts)
+        except Missing as lack:
+            unjudged[rule.__name__] = str(lack)
+            continue
+        if symptom:
+            findings.append(_finding(run, rule.__name__, rule.__doc__ or "", symptom))
+    if not len(history) and not findings:
+        unjudged = {rule.__name__: "metrics" for rule in rules}
+    return sorted(findings, key=_rank), unjudged
+
+
+def _finding(run: RunFolder, rule: str, title: str, symptom: Symptom) -> Finding:
+    severity = "problem" if symptom.problem else "note"
+    return Finding(rule, severity, title, symptom.evidence, *advise(run, symptom.cures), symptom.faint)
+
+
+def _rank(finding: Finding) -> tuple[bool, bool, int]:
+    return finding.severity != "problem", finding.faint, [rule.__name__ for rule in RULES].index(finding.id)
+
+
+def _seed_noise(group: Group) -> list[Finding]:
+    scores = [run.summary["evaluation"] for run in group.runs if "random" in run.summary.get("evaluation", {})]
+    if len(scores) < 2 or not group.runs[0].is_ours:
+        return []
+    worst, best = (pick(scores, key=lambda score: score["greedy"]) for pick in (min, max))
+    error = np.hypot(worst["greedy_std"], best["greedy_std"]) / np.sqrt(best["episodes"])
+    if best["greedy"] - worst["greedy"] <= max(0.4 * (best["greedy"] - best["random"]), 4 * error):
+        return []
+    evidence = f"With the same settings, seeds end anywhere from {worst['greedy']:,.4g} to {best['greedy']:,.4g}."
+    symptom = Symptom(evidence, {"num_envs": 2 * group.runs[0].settings.num_envs}, problem=False)
+    return [_finding(group.runs[0], "seed_noise", "The seeds differ widely", symptom)]
+
+
+@contextlib.contextmanager
+def _quiet_about_nan() -> Iterator[None]:
+    """A ratio of things that did not vary is NaN, and a comparison with NaN finds nothing."""
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        yield

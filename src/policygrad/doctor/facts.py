@@ -1,0 +1,179 @@
+"""What a run did, in the scale-free terms that the rules judge by."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from policygrad.runs.history import History
+
+CURVE_POINTS = 10
+
+
+class Missing(Exception):
+    """A rule needs something that the run did not record."""
+
+
+@dataclass
+class Facts:
+    history: History
+    settings: dict[str, Any]
+    """Under policygrad's names, as far as they are known."""
+    summary: dict[str, Any]
+    action_size: int = 1
+    ours: bool = True
+
+    def series(self, name: str) -> np.ndarray:
+        if name not in self.history:
+            raise Missing(name)
+        return self.history[name]
+
+    def typical(self, metric: str | np.ndarray, start: float = 0, end: float = 1, quantile: float = 0.5) -> float:
+        """The median, or another quantile, over a part of the run. NaN if nothing was logged there."""
+        values = self.series(metric) if isinstance(metric, str) else metric
+        first = min(int(start * len(values)), len(values) - 1)
+        part = values[first : max(int(end * len(values)), first + 1)]
+        part = part[np.isfinite(part)]
+        return float(np.quantile(part, quantile)) if part.size else math.nan
+
+    def setting(self, name: str) -> float:
+        """A number; for a schedule, its mean."""
+        value = self.settings.get(name)
+        if value is None or value == "auto":
+            raise Missing(name)
+        return float(np.mean([float(part) for part in str(value).split(":")[-2:]]))
+
+    def is_off(self, name: str) -> bool:
+        """Whether a switch is off, or not known to be on."""
+        return not self.settings.get(name)
+
+    @property
+    def algo(self) -> str:
+        return str(self.settings.get("algo", "")).lower()
+
+    @property
+    def updates(self) -> int:
+        return self.history.updates
+
+    @property
+    def steps(self) -> int:
+        return int(self.summary.get("steps") or self.series("steps")[-1])
+
+    @property
+    def continuous(self) -> bool:
+        return "spread" in self.history or "saturation" in self.history
+
+    @cached_property
+    def randomness(self) -> np.ndarray:
+        """Entropy as a share of the most possible, or a Gaussian's spread as a share of half the action range."""
+        if "spread" in self.history:
+            return self.series("spread")
+        entropy = self.series("entropy")
+        if "max_entropy" in self.history:
+            return entropy / self.series("max_entropy")
+        if self.continuous or np.nanmin(entropy) < 0:
+            raise Missing("spread")
+        return entropy / entropy[np.isfinite(entropy)][0]
+
+    @cached_property
+    def kl(self) -> np.ndarray:
+        """The KL adds up over an action's entries, and learning bears more of it with more of them."""
+        return np.maximum(self.series("kl"), 0) / math.sqrt(self.action_size)
+
+    @cached_property
+    def return_size(self) -> np.ndarray:
+        return np.hypot(self.series("return_to_go_mean"), self.series("return_to_go_std"))
+
+    @cached_property
+    def critic_offset(self) -> np.ndarray:
+        """How far the returns lie above the critic on average, as a share of their size."""
+        return (self.series("return_to_go_mean") - self.series("value_mean")) / self.return_size
+
+    @cached_property
+    def critic_range(self) -> np.ndarray:
+        """How much the critic tells states apart, against how much the returns vary."""
+        return self.series("value_std") / self.series("return_to_go_std")
+
+    @cached_property
+    def weight_size(self) -> float:
+        """The spread of the weights that the policy loss sees."""
+        if not self.is_off("normalize_advantages"):
+            return 1.0
+        unit = self.series("reward_unit") if "reward_unit" in self.history else 1
+        return self.typical(self.series("advantage_std") / unit)
+
+    @cached_property
+    def reward_delay(self) -> float:
+        """Steps until the reward brings news: to its next change, or over which it drifts. 0 if it never does."""
+        rates = self.series("reward_event_rate")
+        if self.typical(rates) > 0.5:
+            return 1 / max(self.typical("reward_roughness", 0, 0.5), 1e-3)
+        parts = [np.nanmean(part) for part in np.array_split(rates, min(CURVE_POINTS, len(rates)))]
+        gaps = [1 / rate for rate in parts if rate > 0]
+        return math.sqrt(min(gaps) * gaps[-1]) if gaps else 0.0
+
+    @cached_property
+    def curve(self) -> np.ndarray:
+        """The training return in up to ten stretches. Where episodes never end, the reward per step."""
+        name = "return" if "return" in self.history or "reward_mean" not in self.history else "reward_mean"
+        self.series(name)
+        return self.history.curve(name, CURVE_POINTS)[1]
+
+    @cached_property
+    def curve_noise(self) -> float:
+        """The standard error of one of those stretches."""
+        name = "return" if "return" in self.history else "reward_mean"
+        fine = self.history.curve(name, 4 * CURVE_POINTS)[1]
+        from_jitter = (
+            float(np.median(abs(np.diff(fine)))) * math.sqrt(len(self.curve) / len(fine)) if len(fine) > 1 else 0
+        )
+        if "return_std" not in self.history:
+            return from_jitter
+        per_stretch = max(self.history.episode_counts().sum() / len(self.curve), 1)
+        return max(min(from_jitter, abs(np.ptp(self.curve)) / 10), self.typical("return_std") / math.sqrt(per_stretch))
+
+    @cached_property
+    def scores(self) -> dict[str, float]:
+        """The closing evaluation. Without one, the end of training stands for the policy and its start for random."""
+        if "random" in self.summary.get("evaluation", {}):
+            return dict(self.summary["evaluation"])
+        first = self.history.curve("return", 10 * CURVE_POINTS)[1][:1] if "return" in self.history else self.curve
+        known = "return_std" in self.history
+        early, late = (self.typical("return_std", *part) if known else math.nan for part in ((0, 0.1), (0.9, 1)))
+        count = max(self.history.episode_counts().sum() / len(self.curve), 1)
+        late_scores = {"greedy": self.curve[-1], "sampled": self.curve[-1], "greedy_std": late, "sampled_std": late}
+        return {"random": first[0], "random_std": early, "episodes": count, **late_scores}
+
+    @property
+    def gain(self) -> float:
+        return max(self.scores["greedy"], self.scores["sampled"]) - self.scores["random"]
+
+    @cached_property
+    def fall(self) -> float:
+        """The share of its best gain that the run has lost again, where that is more than noise."""
+        peak, start = (
+            self.curve.max(),
+            min(self.curve[0], self.scores["random"] if "return" in self.history else math.inf),
+        )
+        lost = peak - self.curve[-1]
+        return float(lost / max(peak - start, lost)) if lost > 4 * self.curve_noise and lost > 0 else 0.0
+
+    @cached_property
+    def at_ceiling(self) -> bool:
+        """Every episode ends on the same score, above random and as high as the run ever got: nothing to cure."""
+        if "return" not in self.history:
+            return False
+        scores = self.scores
+        steady = scores["greedy_std"] <= 0.01 * self.gain and scores["greedy"] - scores["sampled"] <= 0.1 * self.gain
+        return bool(self.gain > 0 and steady and scores["greedy"] >= self.curve.max() - 0.02 * self.gain)
+
+    @cached_property
+    def did_well(self) -> bool:
+        """Far above random, greedy and sampled alike, and still at its peak."""
+        if "return" not in self.history:
+            return False
+        scores = self.scores
+        alike = abs(scores["greedy"] - scores["sampled"]) < 0.15 * self.gain
+        return self.at_ceiling or bool(self.gain > 3 * scores["random_std"] and alike and self.fall < 0.15)

@@ -1,0 +1,31 @@
+"""The doctor during training: a serious finding shows once, as it happens."""
+
+from collections.abc import Callable
+from typing import Any
+
+from policygrad.doctor.diagnosis import Finding, examine
+from policygrad.doctor.rules import LIVE_RULES
+from policygrad.runs.folder import RunFolder
+from policygrad.runs.history import History
+
+FIRST_LOOK, GROWTH = 10, 1.5
+
+
+class Watch:
+    """A per-update callback. It looks ever less often, so its cost stays small however long the run."""
+
+    def __init__(self, run: RunFolder, show: Callable[[Finding], None]) -> None:
+        self.history, self._run, self._show = History(run.metrics()), run, show
+        self._shown: set[str] = set()
+        self._rows, self._next_look = 0, float(FIRST_LOOK)
+
+    def __call__(self, row: dict[str, Any]) -> None:
+        self.history.add(row)
+        self._rows += 1
+        if self._rows < self._next_look or row["steps"] < min(5000, self._run.settings.steps / 2):
+            return
+        self._next_look = self._rows * GROWTH
+        for finding in examine(self._run, self.history, LIVE_RULES)[0][:1]:
+            if finding.severity == "problem" and not finding.faint and finding.id not in self._shown:
+                self._shown.add(finding.id)
+                self._show(finding)

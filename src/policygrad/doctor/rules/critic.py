@@ -1,0 +1,76 @@
+"""Causes in the critic, and in how far the weights lean on it."""
+
+import numpy as np
+
+from policygrad.doctor.facts import Facts
+from policygrad.doctor.symptom import Symptom, higher, lower
+
+MIN_UPDATES = 15  # every critic starts out wrong
+
+
+def critic_diverges(facts: Facts) -> Symptom | None:
+    """The critic diverges"""
+    if not _matters(facts):
+        return None
+    scale = facts.typical(facts.return_size, 0.1)
+    swing = facts.typical(abs(np.diff(facts.series("value_mean"))) / scale, 0.1, 0.8, quantile=0.75)
+    fit, gap = facts.typical("critic_fit", 0.1, 0.6), facts.typical("bootstrap_gap", 0.1, 0.6)
+    early, late = facts.typical("advantage_std", 0, 0.2), facts.typical("advantage_std", 0.7)
+    if swing > 0.2 and gap > 0.3 and fit < 0.05:
+        evidence = f"From one update to the next the critic's mean swings by {swing:.0%} of the returns' size."
+    elif fit < -0.5 and gap > 0.14:
+        evidence = f"The critic's errors vary {np.sqrt(1 - fit):.1f} times as much as the returns themselves."
+    elif late > 30 * early > 0 and facts.typical("critic_fit", 0.7) < -0.5:
+        evidence = f"Advantages grew from a spread of {early:,.3g} to {late:,.3g}, and the critic fits worse than none."
+    else:
+        return None
+    return Symptom(evidence, lower(facts, "actor_lr" if facts.algo == "dqn" else "critic_lr"))
+
+
+def critic_lags(facts: Facts) -> Symptom | None:
+    """The critic lags behind"""
+    if not _matters(facts):
+        return None
+    offset, fit = facts.typical(facts.critic_offset, 0.4), facts.typical("critic_fit", 0.4)
+    flat = facts.typical(facts.critic_range, 0.4) < 0.15 and fit < 0.1
+    if not (abs(offset) > 0.5 or (flat and abs(offset) > 0.2)) or (_trace(facts) < 4 and not flat):
+        return None
+    cures = higher(facts, "actor_lr" if facts.algo == "dqn" else "critic_lr")
+    if facts.settings.get("value_coef") is not None and facts.typical("critic_grad_norm") < 1e-3:
+        cures = {"value_coef": 1.0} | cures
+    return Symptom(
+        f"Late in the run the critic still lies {abs(offset):.0%} of the returns' size "
+        f"{'below' if offset > 0 else 'above'} them, and explains {max(fit, 0):.0%} of their variance.",
+        cures,
+    )
+
+
+def bootstrap_bias(facts: Facts) -> Symptom | None:
+    """The weights lean on a critic that is wrong"""
+    if not _matters(facts):
+        return None
+    gap, fit, trace = facts.typical("bootstrap_gap", 0.2), facts.typical("critic_fit", 0.2), _trace(facts)
+    late_news = facts.reward_delay > 4 * trace and trace < 8
+    offset = abs(facts.typical(facts.critic_offset, 0.2)) > 0.15 and trace < 4
+    if not (gap > 0.1 and fit < 0.8 and (late_news or offset)):
+        return None
+    estimator = facts.settings.get("estimator", "gae")
+    return Symptom(
+        f"One-step and many-step values stay {gap:.0%} apart, yet the weights hold only about {trace:.1f} steps of "
+        "real reward before the critic takes over.",
+        {"n_steps": 15} if facts.algo == "dqn" else {"lam": 0.95} if estimator == "gae" else {"estimator": "gae"},
+    )
+
+
+def _matters(facts: Facts) -> bool:
+    facts.series("value_mean")
+    return facts.updates >= MIN_UPDATES and facts.settings.get("baseline", True) and not facts.at_ceiling
+
+
+def _trace(facts: Facts) -> float:
+    """How many steps of real reward a weight holds."""
+    estimator = "n_step" if facts.algo == "dqn" else facts.settings.get("estimator", "gae")
+    if estimator == "gae":
+        lam = facts.typical("lam") if "lam" in facts.history else facts.setting("lam")
+        return 1 / max(1 - lam, 1e-3)
+    return facts.setting("n_steps") if estimator == "n_step" else 1 if estimator == "td" else np.inf

@@ -1,0 +1,80 @@
+"""Causes in how much, or how little, the policy explores."""
+
+import numpy as np
+
+from policygrad.doctor.facts import Facts
+from policygrad.doctor.symptom import Symptom, lower, more_steps, step_size
+
+
+def no_reward(facts: Facts) -> Symptom | None:
+    """No reward was ever seen"""
+    if np.nanmax(facts.series("reward_std")) > 0 or np.ptp(facts.series("reward_mean")) > 0:
+        return None
+    varied = "return" in facts.history and (np.ptp(facts.curve) > 0 or np.nanmax(facts.series("return_std")) > 1e-9)
+    if varied or facts.at_ceiling:
+        return None
+    return Symptom(
+        f"Every one of {facts.steps:,} steps paid {facts.typical('reward_mean'):g}, and no episode did better than "
+        "another, so there was nothing to learn from. Noise that persists over steps reaches further; so does a "
+        "reward for progress.",
+        {"noise_correlation": 0.9} | more_steps(facts),
+    )
+
+
+def too_random(facts: Facts) -> Symptom | None:
+    """The entropy bonus keeps the policy too random"""
+    if facts.algo == "dqn":
+        return None
+    first, last = facts.randomness[0], facts.typical(facts.randomness, 0.7)
+    stays_high = last > 1.2 * first or last > 1.2 if facts.continuous else last > 0.6
+    if not stays_high or facts.at_ceiling or (pull := facts.setting("entropy_coef") / facts.weight_size) < 0.04:
+        return None
+    state = (
+        f"The spread went from {first:.2g} to {last:.2g}"
+        if facts.continuous
+        else f"Entropy ends at {last:.0%} of its maximum"
+    )
+    return Symptom(
+        f"{state}, while the bonus pulls with {pull:.2g} of the advantages' strength.",
+        {"normalize_advantages": True} if facts.weight_size < 0.1 else {"entropy_coef": 0.0},
+        problem=not facts.did_well,
+    )
+
+
+def saturated_actions(facts: Facts) -> Symptom | None:
+    """The actions are stuck at their bounds"""
+    if not facts.continuous and (facts.ours or "max_entropy" in facts.history):
+        return None
+    if not (share := facts.typical("saturation", 0.4)) > 0.6 or facts.at_ceiling:
+        return None
+    from_the_start = facts.series("saturation")[0] > 0.5
+    if facts.did_well and not from_the_start:  # some tasks are best solved at full power
+        return None
+    return Symptom(
+        f"{share:.0%} of the sampled actions lie outside the bounds, where they are all clipped alike"
+        f"{', and that was so from the start' if from_the_start else ''}.",
+        {"initial_spread": 0.6} if from_the_start else lower(facts, step_size(facts)),
+        problem=not facts.did_well or share > 0.85,
+        faint=not from_the_start,
+    )
+
+
+def exploration_collapse(facts: Facts) -> Symptom | None:
+    """Exploration vanished too early"""
+    if facts.algo == "dqn":
+        return None
+    first, early = facts.randomness[0], facts.typical(facts.randomness, 0.1, 0.2)
+    if facts.at_ceiling:
+        return None
+    if facts.continuous and first < 0.08 and not facts.settings.get("start_from"):
+        evidence = f"From the start the spread was {first:.2g} of the action's half range, too little to find anything."
+        return Symptom(evidence, {"initial_spread": 0.6}, problem=not facts.did_well or first < 0.03)
+    cliff = float(np.nanmax(-np.diff(facts.randomness), initial=0)) / max(first, 1e-9)
+    if facts.did_well or not (early < 0.05 * first or (cliff > 0.5 and facts.updates == len(facts.history))):
+        return None
+    return Symptom(
+        f"The policy's randomness fell from {first:.2g} to {early:.2g} in the first fifth of the run, "
+        "before it was good.",
+        lower(facts, step_size(facts)),
+        faint=True,
+    )

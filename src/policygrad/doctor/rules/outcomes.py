@@ -1,0 +1,114 @@
+"""Causes that show in the returns, and outcomes for which no deeper cause was found."""
+
+import math
+
+from policygrad.doctor.facts import Facts, Missing
+from policygrad.doctor.symptom import Symptom, lower, more_steps, step_size
+
+
+def short_horizon(facts: Facts) -> Symptom | None:
+    """The horizon is shorter than the reward's delay"""
+    horizon, delay = 1 / max(1 - facts.setting("gamma"), 1e-9), facts.reward_delay
+    if facts.at_ceiling:
+        return None
+    sees = f"With gamma {facts.setting('gamma'):g} the policy looks about {horizon:.0f} steps ahead"
+    cure = {"gamma": max(0.99, round(1 - 1 / min(max(delay, 1), 1000), 3))}
+    if delay > 5 * horizon:
+        return Symptom(f"{sees}, but the reward takes about {delay:.0f} steps to bring news.", cure)
+    length = facts.typical("episode_length") if "episode_length" in facts.history else 0
+    if length > 10 * horizon and horizon < 20 and (facts.fall > 0.3 or facts.gain < 0):
+        evidence = f"{sees} in episodes of {length:.0f}, and the more it learned, the lower its return fell."
+        return Symptom(evidence, cure)
+    return None
+
+
+def numbers_explode(facts: Facts) -> Symptom | None:
+    """The numbers blew up"""
+    if "not finite, and was dropped" not in facts.summary.get("error", "") and "non_finite" not in facts.history:
+        return None
+    return Symptom(
+        "An update gave NaN or infinity. If that happens even with normalised rewards and a small learning rate, the "
+        "cause is a logic error: look at the environment, and test your own GAE code with policygrad check.",
+        {"normalize_rewards": True, "normalize_observations": True} | lower(facts, step_size(facts)),
+        faint=True,
+    )
+
+
+def policy_collapse(facts: Facts) -> Symptom | None:
+    """The policy got good, then collapsed"""
+    peak, last = facts.curve.max(), facts.curve[-1]
+    recovered = facts.scores["greedy"] > (peak + last) / 2
+    if facts.fall < 0.4 or peak - facts.curve[0] < 4 * facts.curve_noise or recovered:
+        return None
+    evidence = f"The training return reached {peak:,.4g}, then fell to {last:,.4g}."
+    return Symptom(evidence, lower(facts, step_size(facts)), faint=True)
+
+
+def greedy_worse(facts: Facts) -> Symptom | None:
+    """The greedy policy is far worse than the sampled one"""
+    if "evaluation" not in facts.summary:
+        raise Missing("evaluation")
+    scores = facts.scores
+    shortfall, gain = scores["sampled"] - scores["greedy"], scores["sampled"] - scores["random"]
+    if shortfall <= max(0.3 * gain, 3 * _error(facts, "greedy", "sampled")) or not _beats_random(facts):
+        return None
+    return Symptom(
+        f"Greedy actions score {scores['greedy']:,.4g}, sampled ones {scores['sampled']:,.4g}. The policy relies on "
+        "its own randomness: it has not settled yet, or the observation hides something. In the second case, act "
+        "with greedy=False.",
+        ({"entropy_coef": 0.0} if facts.settings.get("entropy_coef") else {}) | more_steps(facts),
+        faint=True,
+    )
+
+
+def no_better_than_random(facts: Facts) -> Symptom | None:
+    """The policy is no better than random"""
+    scores = facts.scores
+    if _beats_random(facts) or _rise(facts):
+        return None
+    if facts.curve[-1] - facts.curve[0] > 6 * facts.curve_noise > 0 and facts.gain > 0:
+        return None
+    start = "a random policy" if "evaluation" in facts.summary else "its first episodes"
+    evidence = f"It scores {scores['random'] + facts.gain:,.4g}, against {scores['random']:,.4g} for {start}."
+    return Symptom(evidence, more_steps(facts, 4), faint=True)
+
+
+def stalled(facts: Facts) -> Symptom | None:
+    """Progress stopped early"""
+    curve = facts.curve
+    if len(curve) < 8 or facts.did_well or facts.algo == "dqn" or curve[3] - curve[0] < 4 * facts.curve_noise:
+        return None
+    left = facts.typical(facts.randomness, 0.4) / facts.randomness[0]
+    if curve[3:].max() - curve[3] > 0.05 * (curve[3] - curve[0]) or left > 0.1:
+        return None
+    return Symptom(
+        f"The return has stayed near {curve[3]:,.4g} since a third of the run, and the policy has almost stopped "
+        "exploring. If you expect more, it has settled too soon.",
+        {"entropy_coef": 0.02} | lower(facts, step_size(facts)),
+        problem=False,
+    )
+
+
+def still_improving(facts: Facts) -> Symptom | None:
+    """It was still improving when the steps ran out"""
+    if not (rise := _rise(facts)) or facts.at_ceiling:
+        return None
+    evidence = f"The training return rose by {rise:,.3g} over the last part of the run, to {facts.curve[-1]:,.4g}."
+    return Symptom(evidence, more_steps(facts), problem=False)
+
+
+def _beats_random(facts: Facts) -> bool:
+    error = _error(facts, "sampled", "random")
+    return facts.gain > 2 * (facts.curve_noise if math.isnan(error) else error)
+
+
+def _rise(facts: Facts) -> float:
+    """The gain of the last two fifths, or of all of a very short run, if it is clear of noise and not slight."""
+    curve = facts.curve
+    start = int(0.6 * (len(curve) - 1)) if len(curve) > 5 else 0
+    rise = float(curve[-1] - curve[start])
+    return rise if rise > max(2 * facts.curve_noise, 0.1 * (curve[-1] - curve.min())) else 0.0
+
+
+def _error(facts: Facts, *policies: str) -> float:
+    return math.hypot(*(facts.scores[f"{name}_std"] for name in policies)) / math.sqrt(facts.scores["episodes"])

@@ -1,0 +1,44 @@
+"""What a rule reports, and the helpers that rules share for their cures."""
+
+from typing import Any, NamedTuple
+
+from policygrad.doctor.facts import Facts, Missing
+
+# Where a cure aims a setting. Rules never judge by these.
+USUAL = {"actor_lr": 1e-3, "critic_lr": 1e-3, "max_kl": 0.01}
+USUAL_BY_ALGO = {"reinforce": {"actor_lr": 3e-3, "critic_lr": 1e-2}, "a2c": {"critic_lr": 3e-3}}
+USUAL_ELSEWHERE = 3e-4
+
+
+class Symptom(NamedTuple):
+    evidence: str
+    cures: dict[str, Any]
+    """In order of preference. The first that the trainer has, and that differs from its value now, is advised."""
+    problem: bool = True
+    faint: bool = False
+    """Weak evidence, which ranks after every clear finding."""
+
+
+def lower(facts: Facts, name: str) -> dict[str, float]:
+    return _moved(facts, name, min, 1 / 3)
+
+
+def higher(facts: Facts, name: str) -> dict[str, float]:
+    return _moved(facts, name, max, 3)
+
+
+def step_size(facts: Facts) -> str:
+    return "max_kl" if facts.algo == "trpo" else "actor_lr"
+
+
+def more_steps(facts: Facts, factor: float = 3) -> dict[str, int]:
+    """At least 64 updates' worth."""
+    return {"steps": int(float(f"{facts.steps * max(factor, 64 / max(facts.updates, 1)):.2g}"))}
+
+
+def _moved(facts: Facts, name: str, further: Any, factor: float) -> dict[str, float]:
+    usual = (USUAL | USUAL_BY_ALGO.get(facts.algo, {}))[name] if facts.ours or name == "max_kl" else USUAL_ELSEWHERE
+    try:
+        return {name: float(f"{further(usual, facts.setting(name) * factor):.1g}")}
+    except Missing:
+        return {name: usual}

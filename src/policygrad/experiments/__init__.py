@@ -1,0 +1,1 @@
+"""Many runs at once: seeds, comparisons, one change at a time, sweeps, the journal and lessons."""

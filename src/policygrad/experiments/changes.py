@@ -1,0 +1,107 @@
+"""Rerun with one change at a time, compare, and write the journal."""
+
+import datetime
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from policygrad.envs.source import Source
+from policygrad.envs.task import Task
+from policygrad.errors import BadInput
+from policygrad.experiments.compare import compare, in_words
+from policygrad.experiments.executors import Executor, cores
+from policygrad.experiments.trials import Trial, check_count, fingerprint, folder_name, label, seed_trials
+from policygrad.runs import journal
+from policygrad.runs.groups import Group
+from policygrad.settings import canonical
+from policygrad.training.plan import Plan
+
+DEFAULT_SEEDS = 5
+START_SECONDS, CLOSING_SECONDS = 6, 1.5
+
+
+@dataclass
+class Arm:
+    changes: dict[str, Any]
+    plan: Plan
+    folder: Path
+    why: str
+
+
+class Experiment:
+    """A run's own settings against changed ones, on the same seeds."""
+
+    def __init__(self, run: Path | str, seeds: int | None = None, env: Any = None, out: Path | None = None) -> None:
+        self.group = Group.open(run)
+        first = self.group.runs[0]
+        settings, self._source = first.settings, Source.recorded(first.info["env"], env)
+        self.base = Plan.checked(Task.open(self._source, settings), settings, first.info["preset"])
+        place = self.group.path if self.group.path.name.strip(".") else self.group.path.resolve()
+        self.folder = out or place.with_name(f"{place.name}-tries")
+        own = [run.settings.seed for run in self.group.runs]
+        count = seeds or max(DEFAULT_SEEDS if len(own) < 3 else 0, len(own))
+        check_count(count)
+        same = all(run.settings.changed(seed=own[0]) == first.settings for run in self.group.runs)
+        unedited = first.info["env"]["sha256"] == self._source.record()["sha256"]
+        self._reuses = len(own) == count > 1 and same and unedited and not self.group.troubles()
+        self._reuses &= not any(run.info["changes"] for run in self.group.runs)
+        # A single run is here because it looked bad, so its own seed would flatter any change.
+        self.seeds = own if self._reuses else list(range(max(own) + 1, max(own) + 1 + count))
+        self.arms: list[Arm] = []
+
+    def add(self, changes: Mapping[str, Any], why: str) -> None:
+        """Checks the changes, and does no work yet."""
+        names = [canonical(name) for name in changes]
+        settings = self.base.settings.changed(**dict(zip(names, changes.values())))
+        typed = {name: getattr(settings, name) for name in names}
+        for name, value in typed.items():
+            if name == "seed":
+                raise BadInput("Seeds are already varied here. Change another setting, or use --seeds.")
+            if value == getattr(self.base.settings, name):
+                raise BadInput(f"{name} is already {value} in {self.group.path}. Give another value.")
+        if all(map(settings.why_unused, names)):
+            raise BadInput(f"{settings.why_unused(names[0])}. Change another setting.")
+        plan = Plan.checked(Task.open(self._source, settings), settings, self.base.preset)
+        self.arms.append(Arm(typed, plan, self.folder / folder_name(f"{label(typed)}-{fingerprint(plan)}"), why))
+
+    def estimated_seconds(self) -> float:
+        speed = self.group.runs[0].summary.get("steps_per_second") or 10_000
+        plans = [arm.plan for arm in self.arms] + ([] if self._reuses else [self.base])
+        each = [plan.settings.steps / speed + CLOSING_SECONDS for plan in plans]
+        return START_SECONDS + sum(each) * math.ceil(len(self.seeds) * len(each) / cores()) / len(each)
+
+    def run(self, executor: Executor) -> list[dict[str, Any]]:
+        """One comparison per arm, in which a is the original."""
+        folders = {arm.folder: arm.plan for arm in self.arms}
+        original = self.folder / f"original-{fingerprint(self.base)}"
+        folders |= {} if self._reuses else {original: self.base}
+        trials = {folder: seed_trials(plan, folder, self.seeds) for folder, plan in folders.items()}
+        executor.run([trial for group in trials.values() for trial in group])
+        before = self.group if self._reuses else _group(original, trials[original])
+        return [self._judge(arm, before, _group(arm.folder, trials[arm.folder])) for arm in self.arms]
+
+    def _judge(self, arm: Arm, before: Group, after: Group) -> dict[str, Any]:
+        result = compare(before, after) | {"change": arm.changes}
+        old = self.base.settings
+        outcome = f"final return {in_words(result, ('the original', 'the change'))}"
+        entry = journal.Entry(
+            datetime.datetime.now().astimezone().isoformat(" ", "seconds"),
+            f"{self.base.task.name} with {old.algo}, {old.steps:,} steps, {len(self.seeds)} seeds ({self.group.path})",
+            " and ".join(f"{name} {getattr(old, name)} -> {value}" for name, value in arm.changes.items()),
+            arm.why,
+            outcome + (f"; {len(result['troubles'])} seeds did not finish" if result["troubles"] else ""),
+        )
+        journal.append(entry, [self.group.path, arm.folder])
+        return result | {"journal": entry.lines}
+
+
+def each_and_all(changes: Mapping[str, Any]) -> Sequence[dict[str, Any]]:
+    """Two changes at once teach nothing, so each also runs alone."""
+    alone = [{name: value} for name, value in changes.items()]
+    return [*alone, dict(changes)] if len(changes) > 1 else alone
+
+
+def _group(folder: Path, trials: Sequence[Trial]) -> Group:
+    return Group(folder, [trial.run for trial in trials])

@@ -1,0 +1,79 @@
+"""What lessons share: training a few arms, plotting them, and putting a comparison into words."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from policygrad import stats
+from policygrad.errors import RunFailed
+from policygrad.experiments.executors import Executor
+from policygrad.experiments.trials import fingerprint, folder_name, seed_trials
+from policygrad.report import figures
+from policygrad.runs.groups import Group
+from policygrad.training.plan import Plan
+
+Curve = tuple[np.ndarray, np.ndarray]
+
+
+class Outcome(NamedTuple):
+    verdict: str
+    table: list[list[Any]]
+    """The header, then the rows."""
+    panels: list[figures.Panel]
+
+
+@dataclass
+class Classroom:
+    folder: Path
+    executor: Executor
+    seeds: int | None
+
+    def train(
+        self, env: str, arms: Mapping[str, Mapping[str, Any]], seeds: int, preset: str = "default", **shared: Any
+    ) -> dict[str, Group]:
+        trials = {}
+        for name, settings in arms.items():
+            plan = Plan.new(env, shared | dict(settings), preset=preset)
+            folder = self.folder / folder_name(f"{name}-{fingerprint(plan)}")
+            trials[name] = seed_trials(plan, folder, range(self.seeds or seeds), plot=False)
+        self.executor.run([trial for arm in trials.values() for trial in arm])
+        groups = {name: Group(arm[0].path.parent, [trial.run for trial in arm]) for name, arm in trials.items()}
+        if troubles := [trouble for group in groups.values() for trouble in group.troubles()]:
+            raise RunFailed(troubles[0])
+        return groups
+
+
+def curves_of(groups: Mapping[str, Group]) -> dict[str, list[Curve]]:
+    return {name: [history.curve("return", 60) for history in group.histories] for name, group in groups.items()}
+
+
+def curve_panel(curves: Mapping[str, Sequence[Curve]], title: str) -> figures.Panel:
+    def panel(axes: figures.Axes) -> None:
+        for index, (name, seeds) in enumerate(curves.items()):
+            figures.band(axes, seeds, index, name)
+        figures.over_steps(axes, title)
+        axes.legend()
+
+    return panel
+
+
+def dot_panel(values: Mapping[str, Sequence[float]], title: str) -> figures.Panel:
+    def panel(axes: figures.Axes) -> None:
+        for index, seeds in enumerate(values.values()):
+            places = index + np.linspace(-0.12, 0.12, len(seeds))
+            axes.plot(places, seeds, "o", color=figures.colour(index), alpha=0.7)
+            axes.hlines(np.median(seeds), index - 0.25, index + 0.25, color="black")
+        axes.set_xticks(range(len(values)), list(values))
+        axes.set_title(f"{title} (seeds, and their median)")
+        axes.set_ylim(bottom=min(0, *map(min, values.values())) * 1.05)
+
+    return panel
+
+
+def judge(lower: Iterable[float], higher: Iterable[float]) -> str:
+    """On the claim that the first values are lower than the second."""
+    words = {"b": "holds", "a": "is wrong: it comes out backwards", "inconclusive": "is not borne out by these seeds"}
+    return words[stats.compare(lower, higher).verdict]

@@ -1,0 +1,83 @@
+"""A grid of settings times seeds, with the winner confirmed on fresh ones."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from policygrad import stats
+from policygrad.errors import BadInput, RunFailed
+from policygrad.experiments.compare import compare
+from policygrad.experiments.executors import Executor
+from policygrad.experiments.trials import check_count, fingerprint, folder_name, label, seed_trials
+from policygrad.runs.files import strict_json, write_atomically
+from policygrad.runs.groups import Group
+from policygrad.settings import canonical
+from policygrad.training.plan import Plan
+
+
+def sweep(
+    plan_with: Callable[[dict[str, Any]], Plan],
+    vary: Mapping[str, Sequence[Any]],
+    seeds: int,
+    out: Path | None,
+    executor: Executor,
+) -> dict[str, Any]:
+    """`plan_with(changes)` gives one cell's plan. The same call again skips finished trials and resumes the rest."""
+    names = [canonical(name) for name in vary]
+    if not names or not all(vary.values()) or "seed" in names:
+        raise BadInput("Give values for a setting other than the seed, as in --vary lam=0.9,0.95.")
+    check_count(seeds, math.prod(map(len, vary.values())))
+    plans = [plan_with(dict(zip(names, values))) for values in itertools.product(*vary.values())]
+    for name in names:
+        if all(plan.settings.why_unused(name) for plan in plans):
+            raise BadInput(f"{plans[0].settings.why_unused(name)}. Vary another setting.")
+    changes = [{name: getattr(plan.settings, name) for name in names} for plan in plans]
+    cells = {folder_name(label(change)): (change, plan) for change, plan in zip(changes, plans)}
+    folder = out or Path("runs", folder_name(f"sweep-{plans[0].task.name}-{'-'.join(names)}-{fingerprint(plans[0])}"))
+
+    def train(place: Path, chosen: Sequence[str], numbers: range) -> dict[str, Group]:
+        trials = {name: seed_trials(cells[name][1], place / name, numbers) for name in chosen}
+        executor.run([trial for group in trials.values() for trial in group])
+        return {name: Group(place / name, [trial.run for trial in group]) for name, group in trials.items()}
+
+    first = plans[0].settings.seed
+    groups = train(folder, list(cells), range(first, first + seeds))
+    table = sorted((_row(name, cells[name][0], group) for name, group in groups.items()), key=_rank)
+    if table[0]["mean"] is None:
+        raise RunFailed(f"Every trial failed. {table[0]['troubles'][0]}")
+    # The best of many is partly luck, so it meets the runner-up again on seeds that chose neither.
+    finalists = [row["name"] for row in table[:2] if row["mean"] is not None]
+    fresh = train(folder / "confirm", finalists, range(first + seeds, first + seeds + max(seeds, stats.MIN_SEEDS)))
+    duel = compare(fresh[finalists[1]], fresh[finalists[0]]) if len(finalists) == 2 else None
+    result = {
+        "folder": str(folder),
+        "cells": table,
+        "winner": table[0]["change"],
+        "fresh": _row(finalists[0], table[0]["change"], fresh[finalists[0]]),
+        "confirmed": duel is not None and duel["verdict"] == "b",
+        "confirmation": duel,
+    }
+    write_atomically(folder / "sweep.json", strict_json(result).encode())
+    return result
+
+
+def _row(name: str, change: dict[str, Any], group: Group) -> dict[str, Any]:
+    scores, areas = ([x for x in values if not math.isnan(x)] for values in (group.final_returns(), group.areas()))
+    return {
+        "name": name,
+        "change": change,
+        "folder": str(group.path),
+        "scores": scores,
+        "mean": float(np.mean(scores)) if scores else None,
+        "area": float(np.mean(areas)) if areas else None,
+        "troubles": group.troubles(),
+    }
+
+
+def _rank(row: dict[str, Any]) -> tuple[float, ...]:
+    """A cell that loses seeds ranks below every cell that loses fewer. Ties go to the faster learner."""
+    return len(row["troubles"]), -(row["mean"] or 0), -(row["area"] or 0)

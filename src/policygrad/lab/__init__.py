@@ -1,0 +1,1 @@
+"""Measure the bias and variance of gradients, and check other people's estimators."""

@@ -1,0 +1,1 @@
+"""Run folders in, plots and a page out."""

@@ -1,0 +1,59 @@
+"""The journal: three lines per experiment. It is kept in `runs/`, and beside each run that an entry is about."""
+
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from policygrad.errors import log
+from policygrad.runs.files import writing
+
+FILE = "journal.jsonl"
+PROJECT = Path("runs")
+
+
+class Entry(NamedTuple):
+    time: str
+    task: str
+    change: str
+    why: str
+    result: str
+
+    @property
+    def lines(self) -> dict[str, str]:
+        return {"Task": self.task, "Change": f"{self.change}, because: {self.why}", "Result": self.result}
+
+
+def append(entry: Entry, folders: Iterable[Path]) -> None:
+    for folder in {folder.resolve() for folder in (PROJECT, *folders)}:
+        with writing(folder / FILE):
+            folder.mkdir(parents=True, exist_ok=True)
+            with (folder / FILE).open("a", encoding="utf-8") as file:
+                file.write(json.dumps(entry._asdict()) + "\n")
+
+
+def read(folders: Iterable[Path]) -> list[Entry]:
+    entries = []
+    for file in (folder / FILE for folder in folders if (folder / FILE).exists()):
+        for number, line in enumerate(file.read_text(encoding="utf-8-sig", errors="replace").split("\n"), start=1):
+            try:
+                entries += [Entry(**{key: str(text) for key, text in json.loads(line).items()})] if line.strip() else []
+            except (ValueError, TypeError, AttributeError):
+                log.warning(f"Line {number} of {file} is damaged, and is left out.")
+    return sorted(dict.fromkeys(entries), key=lambda entry: entry.time)
+
+
+def to_markdown(entries: Iterable[Entry]) -> str:
+    sections = (
+        f"## {_literal(entry.time)}\n\n"
+        + "".join(f"- **{name}:** {_literal(text)}\n" for name, text in entry.lines.items())
+        for entry in entries
+    )
+    return "\n".join(["# Journal\n", *sections])
+
+
+def _literal(text: str) -> str:
+    """The user's words stay words: no markup, HTML or new blocks."""
+    text = re.sub(r"([\\`*\[\]|~$]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

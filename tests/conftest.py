@@ -1,0 +1,30 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+os.environ.setdefault("POLICYGRAD_CACHE", str(Path(__file__).parents[1] / ".test_cache"))
+os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(Path(tempfile.gettempdir(), "policygrad-hypothesis")))
+
+import hypothesis
+
+import policygrad
+from policygrad import runtime
+
+runtime.platform()  # before any test starts JAX, so that this process compiles as its children do
+hypothesis.settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def cartpole(tmp_path_factory):
+    """A finished run, for tests that only read it."""
+    return policygrad.train("CartPole-v1", steps=50_000, seed=11, out=tmp_path_factory.mktemp("shared") / "cartpole")

@@ -1,0 +1,69 @@
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from helpers import TESTS, cli, same_weights
+
+ONLY_LOOPBACK = ["unshare", "--net"] + ([] if os.geteuid() == 0 else ["--map-root-user"])
+
+ENVIRONMENT = """
+import os, pathlib, signal
+from neighbour import Plain
+
+class Mine(Plain):
+    def pay(self, action):
+        if self.steps == 200 and (node := os.environ.get("RAY_RAYLET_PID")):
+            notes = pathlib.Path({notes!r})
+            (notes / f"node-{{node}}").write_text(__file__)
+            if not (notes / "killed").exists():
+                (notes / "killed").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+        return action + self.np_random.random()
+"""
+
+
+def test_two_ray_nodes_match_local_processes_and_outlive_a_killed_worker(tmp_path):
+    if not shutil.which("unshare") or subprocess.run([*ONLY_LOOPBACK, "true"]).returncode:
+        assert not os.environ.get("CI"), "CI must be able to make a network namespace"
+        pytest.skip("Ray contacts outside addresses, so it is tested only in a network namespace")
+    for folder in ("user", "home", "notes"):
+        Path(folder).mkdir()
+    Path("home/ray_bootstrap_config.yaml").write_text("{}")
+    Path("user/mine.py").write_text(ENVIRONMENT.format(notes=str(tmp_path / "notes")))
+    shutil.copy(TESTS / "own_envs.py", "user/neighbour.py")
+    commands = [
+        "train mine.py:Mine --steps 3000 --seeds 4 --out ray",
+        "sweep mine.py:Mine --steps 1000 --vary lam=0.5 --seeds 1 --out sweep",
+    ]
+    with tempfile.TemporaryDirectory(prefix="ray") as short_path:
+        settings = {
+            "HOME": str(tmp_path / "home"),
+            "RAY_TMPDIR": short_path,
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+        }
+        scenario = [*ONLY_LOOPBACK, sys.executable, str(TESTS / "ray_scenario.py"), *commands]
+        done = subprocess.run(scenario, env=os.environ | settings, capture_output=True, text=True, timeout=400)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+    cli(*commands[0].replace("ray", "local").split(), cwd="user")
+    assert all(same_weights(f"user/ray/seed-{seed}", f"user/local/seed-{seed}") for seed in range(4))
+    assert json.loads(Path("user/sweep/sweep.json").read_text())["winner"] == {"lam": 0.5}
+    assert Path("notes/killed").exists()
+    imported = [note.read_text() for note in Path("notes").glob("node-*")]
+    assert len(imported) == 2
+    assert not any(file.startswith(str(tmp_path)) for file in imported)
+
+
+def test_a_cluster_that_is_not_there():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        assert "No Ray cluster" in cli("train", "CartPole-v1", "--seeds", 2, "--ray", address, status=2).stderr

@@ -1,0 +1,57 @@
+"""The docs' commands and code run as shown, page by page."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import TESTS, cli, cli_json, metrics, python
+
+from policygrad.settings import Settings
+
+ROOT = TESTS.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?:<!-- (file|needs): (\S+) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
+
+
+def run_page(page):
+    shutil.copytree(ROOT / "examples", "examples")
+    outputs = []
+    for mark, name, language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if mark == "file":
+            Path(name).write_text(code)
+        elif language == "python":
+            if mark == "needs":
+                pytest.importorskip(name)
+            outputs.append(python(code))
+        elif language == "sh":
+            commands = re.findall(r"(?:^|\.venv/bin/)policygrad (.*)", code, re.MULTILINE)
+            outputs += [cli(*shlex.split(command, comments=True)).stdout for command in commands]
+    return outputs
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page.stem != "tutorial"], ids=lambda page: page.stem)
+def test_page(page):
+    run_page(page)
+    links = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_tutorial_goes_from_a_failing_run_to_a_good_one():
+    outputs = run_page(ROOT / "docs/tutorial.md")
+    assert any(output.startswith("PROBLEM: The observations are badly scaled") for output in outputs)
+    assert any("the change is better" in output for output in outputs)
+    failing, good = (cli_json("eval", f"runs/{name}") for name in ("tank", "tank-good"))
+    assert good["greedy"] > failing["greedy"] / 4
+    assert "pascals" in Path("tank.html").read_text()
+
+
+def test_every_setting_and_metric_is_documented(cartpole):
+    settings, runs = ((ROOT / f"docs/{name}.md").read_text() for name in ("settings", "runs"))
+    assert [
+        name
+        for name, field in Settings.model_fields.items()
+        if f"| `{name}` |" not in settings or field.description not in settings
+    ] == []
+    assert {name for row in metrics(cartpole.path) for name in row if f"`{name}`" not in runs} == set()
