@@ -20,6 +20,7 @@ KEPT_SHARE = 0.8  # a run that keeps less of the healthy gain over random is har
 class Harmed:
     task: Task
     fault: Fault
+    seed: int
     finding: Finding | None
     score: float
     healthy_score: float
@@ -69,11 +70,10 @@ def examine_tasks(
             score = random[task] if np.isnan(score) else score  # a run that blew up
             gain = reference - random[task]
             if gain > best_gain[task] / 2 and score - random[task] < KEPT_SHARE * gain:
-                case = Harmed(task, fault, next(iter(examine(run, history)[0]), None), score, reference)
-                if case.finding:
-                    case.cured = batch.add(
-                        task.env, planted(task, fault) | case.finding.change, [run.settings.seed], "default"
-                    )
+                first = next(iter(examine(run, history)[0]), None)
+                case = Harmed(task, fault, run.settings.seed, first, score, reference)
+                if first:
+                    case.cured = batch.add(task.env, planted(task, fault) | first.change, [case.seed], "default")
                 harmed.append(case)
     batch.train()
     return harmed, alarms

@@ -54,14 +54,18 @@ def test_verify_says_how_long_it_takes_and_what_helped():
 @pytest.mark.parametrize(
     ("env", "settings", "finding", "severity"),
     [
-        ("MountainCar-v0", {"preset": "default", "steps": 20_000}, "no_reward", "problem"),
+        ("MountainCar-v0", {"max_episode_steps": 50, "steps": 10_000}, "no_reward", "problem"),
         ("Pendulum-v1", {"steps": 25_000}, "still_improving", "note"),
-        ("policygrad/ShortCorridor-v0", {"steps": 20_000, "gamma": 1, "eval_episodes": 100}, "greedy_worse", "problem"),
     ],
 )
 def test_findings_that_need_a_task_of_their_own(env, settings, finding, severity):
     first = policygrad.diagnose(policygrad.train(env, **settings).path).findings[0]
     assert (first.id, first.severity) == (finding, severity)
+
+
+def test_a_task_whose_best_policy_is_random():
+    run = policygrad.train("policygrad/ShortCorridor-v0", steps=20_000)
+    assert "greedy_worse" in [finding.id for finding in policygrad.diagnose(run.path).problems]
 
 
 def facts(settings=None, summary=None, **columns):

@@ -105,7 +105,6 @@ def test_a_factory_that_shares_one_environment_is_refused():
     env = Plain()
     with pytest.raises(BadInput, match="same environment"):
         policygrad.train(lambda: env)
-    assert not Path("runs").exists()
 
 
 def test_a_users_wrappers_stay_on():

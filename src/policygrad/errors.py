@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import logging
+import shlex
 import signal
 from collections.abc import Iterable
 from types import ModuleType
@@ -40,6 +41,11 @@ def suggestion(word: str, options: Iterable[str]) -> str:
     if near := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
         return f"Did you mean {by_lower_case[near[0]]}?"
     return f"Choose from {', '.join(by_lower_case.values())}." if 0 < len(by_lower_case) <= 16 else ""
+
+
+def shell(*words: object) -> str:
+    """Words to paste into a terminal, where a user's file name stays one word."""
+    return shlex.join(map(str, words))
 
 
 def describe(error: BaseException) -> str:

@@ -8,7 +8,7 @@ import click
 
 import policygrad
 from policygrad.cli import options, text
-from policygrad.errors import BadInput
+from policygrad.errors import BadInput, shell
 from policygrad.experiments.compare import in_words
 from policygrad.runs import journal as journals
 from policygrad.runs.files import check_output, write_atomically
@@ -25,7 +25,7 @@ def compare(a: str, b: str) -> dict[str, Any]:
 
 def _tried(result: dict[str, Any]) -> str:
     blocks = [text.comparison(arm, ("the original", "the change")) for arm in result["arms"]]
-    onward = text.command("report", result["a"], *(arm["b"] for arm in result["arms"]))
+    onward = shell("policygrad", "report", result["a"], *(arm["b"] for arm in result["arms"]))
     return "\n\n".join([*blocks, f"Written to the journal. Next: {onward}"])
 
 

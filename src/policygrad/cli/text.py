@@ -1,7 +1,6 @@
 """Results as plain text."""
 
 import math
-import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -18,10 +17,6 @@ def number(value: float | None, digits: int = 4) -> str:
     if value is None or math.isnan(value):
         return "-"
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e5 else f"{value:.{digits}g}".replace("e+0", "e")
-
-
-def command(*words: Any) -> str:
-    return shlex.join(["policygrad", *map(str, words)])
 
 
 def scores(evaluation: dict[str, Any]) -> str:

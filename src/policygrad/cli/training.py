@@ -7,7 +7,7 @@ import click
 
 import policygrad
 from policygrad.cli import options, text
-from policygrad.errors import BadInput
+from policygrad.errors import BadInput, shell
 from policygrad.settings import read_config
 
 
@@ -40,7 +40,7 @@ def _summary(result: dict[str, Any]) -> str:
     lines.append(f"Saved in {result['run']}")
     lines += [f"The doctor has a {f['severity']}: {f['title']} ({f['id']})." for f in result["findings"][:1]]
     onward = "doctor" if result["findings"] else "report" if "runs" in result or result["algo"] == "dqn" else "measure"
-    return "\n".join([*lines, f"Next: {text.command(onward, result['run'])}"])
+    return "\n".join([*lines, f"Next: policygrad {shell(onward, result['run'])}"])
 
 
 @click.command()

@@ -1,9 +1,11 @@
 """A cure in the words of the trainer that made the run."""
 
 import math
-import shlex
+import os
+from pathlib import Path
 from typing import Any
 
+from policygrad.errors import shell
 from policygrad.runs.folder import RunFolder
 
 STABLE_BASELINES = "stable-baselines3"
@@ -24,11 +26,10 @@ def advise(run: RunFolder, cures: dict[str, Any]) -> tuple[dict[str, Any], str]:
     name, value = next(iter((usable or cures).items()))
     if run.is_ours:
         env = run.info["env"]["address"] or f"FILE.py:{run.info['env']['name']}"
+        env = env.removeprefix(f"{Path.cwd()}{os.sep}")
         flag = f"--{name.replace('_', '-')}"
         option = [flag if value else f"--no-{flag[2:]}"] if isinstance(value, bool) else [flag, str(value)]
-        return {name: value}, shlex.join(
-            ["policygrad", "train", env, "--config", str(run.path / "settings.json"), *option]
-        )
+        return {name: value}, shell("policygrad", "train", env, "--config", run.path / "settings.json", *option)
     name = run.info["setting_names"].get(name, name)
     if run.info["trainer"] == STABLE_BASELINES:
         return _for_stable_baselines(run.recorded_settings, name, value)

@@ -126,6 +126,8 @@ def _notes(scores: Scores, rows: list[dict[str, Any]], best: Candidate) -> list[
             "The target cannot be told from zero, as for a policy that has converged, so cosines are unknown. "
             "Measure an earlier checkpoint (--step), or more episodes."
         )
+    if not any(score.variance.value for score in scores.gammas.values()):
+        notes.append("Every episode earned the same, so gamma costs nothing here. Try an earlier checkpoint (--step).")
     if scores.truncated_share:
         notes.append(
             f"{scores.truncated_share:.0%} of the episodes ended at a time limit. There the target, and even "

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from policygrad.doctor.diagnosis import diagnose
-from policygrad.errors import BadInput
+from policygrad.errors import BadInput, shell
 from policygrad.report import figures
 from policygrad.report.tradeoff import tradeoff_panels
 from policygrad.runs import journal
@@ -56,7 +56,7 @@ def _about(group: Group, index: int) -> dict[str, Any]:
         },
         "troubles": group.troubles(),
         "diagnosis": diagnose(group),
-        "measurable": group.runs[0].path if group.runs[0].is_ours else None,
+        "measurable": shell(group.runs[0].path) if group.runs[0].is_ours else None,
         "measurement": measurement,
         "tradeoff": [_image(panel) for panel in tradeoff_panels(measurement)] if measurement else [],
     }

@@ -25,11 +25,15 @@ def by_lambda(measurement: Measurement, axes: Axes) -> None:
 
 def by_gamma(measurement: Measurement, axes: Axes) -> None:
     rows = measurement["gammas"]
+    axes.set(title="Gamma, against the undiscounted gradient", xlabel="gamma")
+    if not any(row["error"] for row in rows):
+        axes.text(0.5, 0.5, "Every episode earned the same,\nso gamma costs nothing here.", ha="center", va="center")
+        axes.set(xticks=[], yticks=[])
+        return
     _split_error(axes, rows, "gamma", measurement["batch_episodes"])
     axes.axvline(
         [row["gamma"] for row in rows].index(measurement["gamma"]), color="grey", linestyle=":", label="in use"
     )
-    axes.set(title="Gamma, against the undiscounted gradient", xlabel="gamma")
     axes.legend()
 
 
@@ -57,5 +61,7 @@ def _split_error(axes: Axes, rows: list[dict[str, Any]], key: str, batch: float)
     axes.plot(places, errors, "--", color="black", label="error: their sum")
     axes.set_xticks(places, [f"{row[key]:g}" for row in rows])
     if max(errors) > 20 * min(errors) > 0:
-        axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(min(errors))), linscale=0.5)
+        powers = 10 ** np.arange(np.floor(np.log10(min(errors))), np.log10(max(errors)))
+        axes.set_yscale("symlog", linthresh=powers[0], linscale=0.5)
+        axes.set_yticks([0, *powers])
     axes.set_ylim(bottom=0)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from policygrad.errors import BadInput, log
+from policygrad.errors import BadInput, log, shell
 from policygrad.runs.files import Damaged, Tensors, read_tensors, write_tensors, writing
 
 KEEP = 2
@@ -33,7 +33,7 @@ def latest_checkpoint(run: Path, set_aside: bool = False) -> Saved | None:
                     bad.replace(bad.with_suffix(".damaged"))
         return saved
     if damaged or (run / "policy.safetensors").exists():
-        raise Damaged(f"Every checkpoint of {run} is damaged or missing. Begin a new run with --start-from {run}.")
+        raise Damaged(f"Every checkpoint of {run} is damaged or missing. Use train --start-from {shell(run)}.")
     return None
 
 
@@ -52,10 +52,11 @@ def read_policy(run: Path, best: bool = False, step: int | None = None) -> Saved
     try:
         return read_tensors(_policy_file(run, best))
     except Damaged as damage:
+        resume = shell("policygrad", "resume", run)
         if not _stored(run / "checkpoints") and not _policy_file(run, best).exists():
-            raise BadInput(f"{run} has no policy yet. Wait for a checkpoint, or run: policygrad resume {run}") from None
+            raise BadInput(f"{run} has no policy yet. Wait for a checkpoint, or run: {resume}") from None
         if best:
-            raise Damaged(f"{damage}. To write it again from a checkpoint, run: policygrad resume {run}") from None
+            raise Damaged(f"{damage}. To write it again from a checkpoint, run: {resume}") from None
         try:
             saved = latest_checkpoint(run)
         except Damaged:

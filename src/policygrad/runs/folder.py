@@ -15,7 +15,7 @@ from typing import Any
 
 import filelock
 
-from policygrad.errors import BadInput, log, suggestion
+from policygrad.errors import BadInput, log, shell, suggestion
 from policygrad.runs.files import Damaged, read_json, write_json, writing
 from policygrad.settings import Settings, validate
 
@@ -142,7 +142,7 @@ def runs_in(path: Path | str) -> list[RunFolder]:
 
 def check_free(path: Path) -> None:
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
-        cure = f"Go on with `policygrad resume {path}`, or choose" if is_run(path) else "Choose"
+        cure = f"Go on with `policygrad resume {shell(path)}`, or choose" if is_run(path) else "Choose"
         raise BadInput(f"{path} already exists, and is never overwritten. {cure} another --out.")
 
 

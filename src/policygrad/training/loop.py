@@ -7,7 +7,7 @@ from typing import Any
 
 from policygrad.collect import evaluate
 from policygrad.envs.workers import open_pool
-from policygrad.errors import Interrupted, PolicygradError, RunFailed, describe
+from policygrad.errors import Interrupted, PolicygradError, RunFailed, describe, shell
 from policygrad.runs.files import WriteFailed
 from policygrad.training.signals import Signals
 from policygrad.training.trainer import Trainer
@@ -65,7 +65,7 @@ def saving_on_failure(trainer: Trainer, signals: Signals) -> Iterator[None]:
         except WriteFailed as failure:
             if not isinstance(error, WriteFailed):
                 kept = f"{failure} The last good checkpoint stays."
-        onward = f"{kept} To go on: policygrad resume {path}"
+        onward = f"{kept} To go on: policygrad resume {shell(path)}"
         if interrupted:
             raise Interrupted(f"Stopped. {onward}", getattr(error, "number", 2)) from None
         if isinstance(error, RunFailed):

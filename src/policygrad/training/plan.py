@@ -7,7 +7,7 @@ from typing import Any
 
 from policygrad.envs.source import Source
 from policygrad.envs.task import Task
-from policygrad.errors import BadInput, import_extra
+from policygrad.errors import BadInput, import_extra, shell
 from policygrad.policy.actions import Ranges
 from policygrad.policy.network import Network
 from policygrad.policy.policy import Policy
@@ -72,7 +72,7 @@ class Plan:
     def resumed(cls, run: RunFolder, env: Any, changes: Mapping[str, Any]) -> "Plan":
         """A stored run with some settings changed. Each change is applied or refused."""
         changes = {canonical(name): value for name, value in changes.items()}
-        old = run.settings
+        old, onward = run.settings, f"Begin a new one, with --start-from {shell(run.path)}."
         if isinstance(changes.get("env_args"), dict):
             changes["env_args"] = old.env_args | changes["env_args"]
         new = old.changed(**changes)
@@ -80,16 +80,13 @@ class Plan:
             if getattr(new, name) == getattr(old, name):
                 continue
             if name in FIXED_FOR_A_RUN:
-                raise BadInput(f"{name} cannot change within a run. Begin a new one, with --start-from {run.path}.")
+                raise BadInput(f"{name} cannot change within a run. {onward}")
             if reason := new.why_unused(name):
                 raise BadInput(f"{reason}. Leave it out.")
         task = Task.open(Source.recorded(run.info["env"], env), new)
         pinned = new.model_copy(update={"backend": run.info["backend"]}) if new.backend == "auto" else new
         if pinned.backend != run.info["backend"] or (pinned.backend == "compiled" and new.workers):
-            raise BadInput(
-                f"This run is on the {run.info['backend']} back end, which cannot change within a run. Begin a new "
-                f"one, with --start-from {run.path}."
-            )
+            raise BadInput(f"The back end is {run.info['backend']}, and cannot change within a run. {onward}")
         return dataclasses.replace(cls.checked(task, pinned, run.info["preset"], resuming=True), settings=new)
 
     def create(self, path: Path) -> RunFolder:

@@ -19,8 +19,8 @@ RULES = (
     scales.advantage_scale,
     outcomes.numbers_explode,
     outcomes.policy_collapse,
-    outcomes.greedy_worse,
     outcomes.no_better_than_random,
+    outcomes.greedy_worse,
     outcomes.stalled,
     outcomes.still_improving,
 )

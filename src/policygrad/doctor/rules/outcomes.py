@@ -50,7 +50,9 @@ def greedy_worse(facts: Facts) -> Symptom | None:
         raise Missing("evaluation")
     scores = facts.scores
     shortfall, gain = scores["sampled"] - scores["greedy"], scores["sampled"] - scores["random"]
-    if shortfall <= max(0.3 * gain, 3 * _error(facts, "greedy", "sampled")) or not _beats_random(facts):
+    if shortfall <= max(0.3 * gain, 3 * _error(facts, "greedy", "sampled")):
+        return None
+    if _rise(facts) and not _beats_random(facts):  # it has only just begun
         return None
     return Symptom(
         f"Greedy actions score {scores['greedy']:,.4g}, sampled ones {scores['sampled']:,.4g}. The policy relies on "
