@@ -30,6 +30,11 @@ def test_a_healthy_run(cartpole):
     assert cli("doctor", cartpole.path).stdout == "Nothing wrong.\n"
 
 
+def test_a_run_too_short_to_count_an_episode_is_not_blamed_on_the_reward():
+    findings = policygrad.diagnose(policygrad.train("CartPole-v1", steps=100).path).findings
+    assert "no_reward" not in [finding.id for finding in findings]
+
+
 def test_odd_settings_that_do_no_harm_are_no_problem():
     run = policygrad.train(CUE, steps=20_000, gamma=0.1, lam=0, actor_lr=0.02, normalize_observations=False)
     assert policygrad.diagnose(run.path).problems == []

@@ -38,10 +38,16 @@ def test_stopping_a_group_saves_it_and_leaves_no_process():
     wait_for(lambda: line_count("group/seed-0") and line_count("group/seed-1"))
     children = psutil.Process(process.pid).children()
     process.send_signal(signal.SIGTERM)
-    process.communicate(timeout=60)
+    assert "policygrad resume group" in process.communicate(timeout=60)[1]
     assert len(children) == 2
     assert all(map(gone, children))
     assert json.loads(Path("group/seed-1/summary.json").read_text())["status"] == "interrupted"
+
+
+def test_resume_extends_every_seed_of_a_group():
+    policygrad.train_seeds("CartPole-v1", 2, out="group", jobs=1, steps=2048, eval_episodes=1)
+    runs = cli_json("resume", "group", "--steps", 4096, "--jobs", 1)["runs"]
+    assert [(run["resumed_from"], run["steps"], line_count(run["run"])) for run in runs] == [(2048, 4096, 4)] * 2
 
 
 def test_compare_lists_what_differs_and_counts_a_failed_seed():

@@ -133,3 +133,8 @@ def test_a_change_that_cannot_apply_is_refused(change, cartpole):
     with pytest.raises(BadInput):
         policygrad.resume("run", **{"steps": 60_000} | change)
     assert Path("run/settings.json").read_text() == (cartpole.path / "settings.json").read_text()
+
+
+def test_resuming_a_finished_run_keeps_its_record():
+    run = policygrad.train("CartPole-v1", steps=2048, eval_episodes=1)
+    assert policygrad.resume(run.path).steps_per_second == run.steps_per_second

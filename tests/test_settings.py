@@ -33,11 +33,14 @@ def test_config_files_as_people_type_them(name):
         ("a.json", '{"gamma": true}', "number"),
         ("a.toml", "[ppo]\ngamma = 0.9", "top level"),
         ("a.toml", "gamma = ", "line 1|end of document"),
+        ("a.toml", " \n", "is empty"),
+        ("a.yaml", "gamma:\xa00.9\nlam: 1", "no-break space"),
+        ("a.json", '{\n// mine\n"lam": 1}', "'// mine'"),
         ("a.ini", "gamma = 1", ".toml"),
     ],
 )
 def test_bad_config_files(name, text, message):
-    Path(name).write_text(text)
+    Path(name).write_text(text, encoding="utf-8")
     with pytest.raises(BadInput, match=message):
         resolve({}, Path(name))
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from policygrad import estimators, stats, testing
     from policygrad.api.analysis import diagnose, measure, verify, write_report
-    from policygrad.api.experiments import run_lesson, sweep, train_seeds, try_change
+    from policygrad.api.experiments import resume_seeds, run_lesson, sweep, train_seeds, try_change
     from policygrad.api.policies import evaluate, export, load, play
     from policygrad.api.training import Run, resume, train
     from policygrad.elsewhere.recorder import Recorder
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that loading a policy or asking for help does not import JAX.
 _HOMES = {
     "api.analysis": "diagnose measure verify write_report",
-    "api.experiments": "run_lesson sweep train_seeds try_change",
+    "api.experiments": "resume_seeds run_lesson sweep train_seeds try_change",
     "api.policies": "evaluate export load play",
     "api.training": "Run resume train",
     "elsewhere.recorder": "Recorder",

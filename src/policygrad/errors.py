@@ -34,6 +34,10 @@ class Interrupted(KeyboardInterrupt):
         super().__init__(message)
         self.number = number
 
+    @classmethod
+    def after(cls, stop: BaseException, onward: str) -> "Interrupted":
+        return cls(f"Stopped. {onward}", getattr(stop, "number", signal.SIGINT))
+
 
 def suggestion(word: str, options: Iterable[str]) -> str:
     """The nearest option as a question, or else the options themselves if they are few."""

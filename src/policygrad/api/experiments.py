@@ -7,12 +7,12 @@ from typing import Any
 
 from policygrad.api.progress import progress_bar
 from policygrad.api.training import Run, plan_run
-from policygrad.errors import BadInput
+from policygrad.errors import BadInput, Interrupted, shell
 from policygrad.experiments import sweep as sweeping
 from policygrad.experiments.changes import Experiment, each_and_all
 from policygrad.experiments.executors import Executor
-from policygrad.experiments.trials import check_count, seed_trials
-from policygrad.runs.folder import RunFolder, check_free, fresh_path, is_run
+from policygrad.experiments.trials import Trial, check_count, seed_trials
+from policygrad.runs.folder import RunFolder, check_free, fresh_path, is_run, runs_in
 from policygrad.settings import canonical
 
 
@@ -25,7 +25,7 @@ def train_seeds(
     preset: str | None = None,
     **settings: Any,
 ) -> list[Run]:
-    """One run per seed, counting from `seed`. A failed one has an `error`. The same call again finishes the group."""
+    """One run per seed, counting from `seed`. A failed one has an `error`."""
     where = _where(settings)
     plan = plan_run(env, config, preset, settings)
     check_count(seeds)
@@ -34,8 +34,19 @@ def train_seeds(
         check_free(folder)
     with executing(**where) as executor:
         trials = seed_trials(plan, folder, range(plan.settings.seed, plan.settings.seed + seeds))
-        executor.run(trials)
+        _finish(folder, trials, executor)
     return [Run.of(RunFolder(folder / trial.path.name)) for trial in trials]
+
+
+def resume_seeds(folder: Path | str, *, env: Any = None, **settings: Any) -> list[Run]:
+    """`resume` for every run in a folder of seeds."""
+    from policygrad.training.jobs import reopen
+
+    runs = runs_in(folder)
+    with executing(**_where(settings)) as executor:
+        plans, starts = zip(*(reopen(run, env, settings) for run in runs))
+        _finish(folder, [Trial(run.path.resolve(), plan.task.source) for run, plan in zip(runs, plans)], executor)
+    return [Run.of(RunFolder(run.path), start) for run, start in zip(runs, starts)]
 
 
 def try_change(
@@ -101,6 +112,13 @@ def executing(
         raise BadInput(f"jobs cannot be {jobs}: it must be from 1 to 1,024. Leave it out for one per core.")
     with progress_bar("training", "runs", progress) as advance:
         yield Executor(jobs, ray, batched, advance)
+
+
+def _finish(folder: Path | str, trials: Sequence[Trial], executor: Executor) -> None:
+    try:
+        executor.run(trials)
+    except KeyboardInterrupt as stop:
+        raise Interrupted.after(stop, f"To go on: policygrad resume {shell(folder)}") from None
 
 
 def _where(settings: dict[str, Any]) -> dict[str, Any]:

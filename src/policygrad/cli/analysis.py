@@ -104,7 +104,7 @@ def _diagnosis(result: dict[str, Any]) -> str:
 @options.executor
 @options.prints(_diagnosis)
 def doctor(run: str, verify: bool, **named: Any) -> dict[str, Any]:
-    """Say what is wrong with RUN, show the evidence, and give one change to try."""
+    """Say what is wrong with RUN. Each finding has its evidence, and one change to try."""
     diagnosis = policygrad.diagnose(run)
     result = dataclasses.asdict(diagnosis) | {"all_clear": None if diagnosis.problems else diagnosis.all_clear}
     return result | ({"verified": policygrad.verify(run, **named)} if verify else {})

@@ -19,7 +19,7 @@ from policygrad.runs.files import check_output, write_atomically
 @click.argument("b")
 @options.prints(text.comparison)
 def compare(a: str, b: str) -> dict[str, Any]:
-    """Say which of two groups of seeds is better, or that the seeds cannot tell."""
+    """Say which of two groups of seeds is better. The answer may be that these seeds cannot tell."""
     return policygrad.compare(a, b)
 
 
@@ -39,7 +39,7 @@ def _tried(result: dict[str, Any]) -> str:
 @options.executor
 @options.prints(_tried)
 def try_change(changes: tuple[str, ...], **named: Any) -> dict[str, Any]:
-    """Rerun RUN with one change over several seeds, compare, and write the journal."""
+    """Rerun RUN with one change, and compare. This takes several seeds, and writes the journal."""
     given = {name: options.literal(x) if "env" in name else x for name, x in options.pairs(changes, "--set").items()}
     return policygrad.try_change(changes=given, **named)
 

@@ -18,7 +18,7 @@ first_seed = click.option("--seed", type=int, default=10_000, help="The first ep
 @options.env
 @options.prints(text.scores)
 def evaluate(**named: Any) -> dict[str, Any]:
-    """Score RUN's policy: greedy, sampled, and a random one beside them."""
+    """Score RUN's policy, greedy and sampled, beside a random one."""
     return policygrad.evaluate(**named)
 
 

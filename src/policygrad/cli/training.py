@@ -8,6 +8,7 @@ import click
 import policygrad
 from policygrad.cli import options, text
 from policygrad.errors import BadInput, shell
+from policygrad.runs.folder import is_run
 from policygrad.settings import read_config
 
 
@@ -23,12 +24,27 @@ def _with_findings(result: dict[str, Any]) -> dict[str, Any]:
     return result | {"findings": [{"id": f.id, "severity": f.severity, "title": f.title} for f in findings]}
 
 
+def _group(runs: list["policygrad.Run"]) -> dict[str, Any]:
+    group = _with_findings({"run": str(runs[0].path.parent), "runs": [_result(run) for run in runs]})
+    return group | {"exit_failed": any(run.error for run in runs)}
+
+
+def _where(named: dict[str, Any], is_group: bool) -> dict[str, Any]:
+    where = {name: value for name in ("jobs", "ray", "batched") if (value := named.pop(name)) is not None}
+    if where and not is_group:
+        raise BadInput(f"--{min(where)} says where a group of seeds trains (train --seeds N). Leave it out.")
+    return where
+
+
 def _summary(result: dict[str, Any]) -> str:
     if "runs" in result:
         names = ("greedy", "sampled", "random")
         rows = [[run["seed"], *(run.get("evaluation", {}).get(name) for name in names)] for run in result["runs"]]
         lines = [text.table(["seed", *names], rows)]
         lines += [f"Seed {run['seed']} failed: {run['error']}" for run in result["runs"] if "error" in run]
+    elif result.get("resumed_from") == result["steps"]:
+        lines = [f"It had already finished, at {result['steps']:,} steps. --steps gives a larger total."]
+        lines.append(text.scores(result["evaluation"]))
     else:
         resumed = f", from step {result['resumed_from']:,}" if "resumed_from" in result else ""
         lines = [
@@ -53,26 +69,27 @@ def _summary(result: dict[str, Any]) -> str:
 @options.settings
 @options.prints(_summary)
 def train(env: str | None, seeds: int | None, settings: dict[str, Any], **named: Any) -> dict[str, Any]:
-    """Train on ENV: a Gymnasium id, file.py:Name or package.module:Name."""
-    where = {name: value for name in ("jobs", "ray", "batched") if (value := named.pop(name)) is not None}
+    """Train an agent. ENV is a Gymnasium id, file.py:Name or package.module:Name."""
+    where = _where(named, is_group=seeds is not None)
     if seeds is None:
-        if where:
-            raise BadInput(f"--{min(where)} says where a group of seeds trains. Add --seeds N.")
         return _with_findings(_result(policygrad.train(env, **named, **settings)))
-    runs = policygrad.train_seeds(env, seeds, **named, **where, **settings)
-    group = _with_findings({"run": str(runs[0].path.parent), "runs": [_result(run) for run in runs]})
-    return group | {"exit_failed": any(run.error for run in runs)}
+    return _group(policygrad.train_seeds(env, seeds, **named, **where, **settings))
 
 
 @click.command()
 @click.argument("run")
 @options.env
 @options.config
+@options.executor
 @options.settings
 @options.prints(_summary)
-def resume(run: str, env: str | None, config: str | None, settings: dict[str, Any]) -> dict[str, Any]:
-    """Go on from RUN's last checkpoint. --steps gives a new total."""
+def resume(run: str, env: str | None, config: str | None, settings: dict[str, Any], **named: Any) -> dict[str, Any]:
+    """Go on from RUN's last checkpoint. RUN may be a folder of seeds. --steps gives a new total."""
     changes: dict[str, Any] = (read_config(Path(config)) if config else {}) | settings | ({"env": env} if env else {})
+    is_group = not is_run(Path(run))
+    changes |= _where(named, is_group)
+    if is_group:
+        return _group(policygrad.resume_seeds(run, **changes))
     return _with_findings(_result(policygrad.resume(run, **changes)))
 
 

@@ -231,4 +231,5 @@ def validate(values: Mapping[str, Any]) -> Settings:
         hint = f"Try {','.join(map(str, default)) if name == 'hidden' else default}." if default != {} else ""
         if error["type"] == "literal_error":
             hint = suggestion(str(given), re.findall(r"'(\w+)'", reason))
+            hint = hint if hint.startswith("Did") else ""  # the reason lists the choices
         raise BadInput(f"{name} cannot be {str(given)[:60] or 'empty'}: {reason}. {hint}".strip()) from None

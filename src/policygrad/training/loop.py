@@ -32,13 +32,15 @@ def finish(trainer: Trainer, signals: Signals, started: float) -> dict[str, Any]
     signals.hold()
     trainer.save()
     signals.release()
-    seconds = time.perf_counter() - started
+    seconds, trained = time.perf_counter() - started, trainer.progress.steps - trainer.resumed_from
+    timing = {"seconds": seconds, "steps_per_second": trained / seconds}
+    if not trained:  # resumed with nothing left to do
+        timing = {name: trainer.run.summary.get(name, value) for name, value in timing.items()}
     summary = {
         "status": "finished",
         "stopped_by": trainer.stop_reason,
         "steps": trainer.progress.steps,
-        "seconds": seconds,
-        "steps_per_second": (trainer.progress.steps - trainer.resumed_from) / seconds,
+        **timing,
         "evaluation": _evaluate(trainer),
     }
     trainer.run.write_summary(summary)
@@ -67,7 +69,7 @@ def saving_on_failure(trainer: Trainer, signals: Signals) -> Iterator[None]:
                 kept = f"{failure} The last good checkpoint stays."
         onward = f"{kept} To go on: policygrad resume {shell(path)}"
         if interrupted:
-            raise Interrupted(f"Stopped. {onward}", getattr(error, "number", 2)) from None
+            raise Interrupted.after(error, onward) from None
         if isinstance(error, RunFailed):
             error.args = (f"{cause} {onward}",)
         raise

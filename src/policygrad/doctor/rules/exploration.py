@@ -10,7 +10,10 @@ def no_reward(facts: Facts) -> Symptom | None:
     """No reward was ever seen"""
     if np.nanmax(facts.series("reward_std")) > 0 or np.ptp(facts.series("reward_mean")) > 0:
         return None
-    varied = "return" in facts.history and (np.ptp(facts.curve) > 0 or np.nanmax(facts.series("return_std")) > 1e-9)
+    if "return" in facts.history:
+        varied = np.ptp(facts.curve) > 0 or np.nanmax(facts.series("return_std")) > 1e-9
+    else:  # episodes that end early score differently, though none has been counted yet
+        varied = facts.typical("reward_mean") != 0 and np.nanmax(facts.series("reward_event_rate")) > 0
     if varied or facts.at_ceiling:
         return None
     return Symptom(
