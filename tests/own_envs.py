@@ -33,7 +33,7 @@ class Plain(gym.Env):
 
 
 class Troubled(Plain):
-    """Raises, dies or hangs at its 300th step."""
+    """Raises, exits, dies or hangs at its 300th step."""
 
     def __init__(self, trouble):
         super().__init__()
@@ -42,6 +42,8 @@ class Troubled(Plain):
     def pay(self, action):
         if self.steps == 300 and self.trouble == "raise":
             raise KeyError("valve 7")
+        if self.steps == 300 and self.trouble == "exit":
+            raise SystemExit(0)
         if self.steps == 300 and self.trouble == "die":
             os._exit(3)
         if self.steps == 300 and self.trouble == "hang":

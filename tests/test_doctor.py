@@ -60,6 +60,7 @@ def test_verify_says_how_long_it_takes_and_what_helped():
     ("env", "settings", "finding", "severity"),
     [
         ("MountainCar-v0", {"max_episode_steps": 50, "steps": 10_000}, "no_reward", "problem"),
+        ("CliffWalking-v1", {"steps": 30_000, "eval_episodes": 1}, "playing_safe", "problem"),
         ("Pendulum-v1", {"steps": 25_000}, "still_improving", "note"),
     ],
 )

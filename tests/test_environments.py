@@ -65,6 +65,11 @@ def test_an_exception_names_the_step_and_leaves_a_checkpoint():
     assert Path("run/curve.png").exists()
 
 
+def test_an_environment_that_calls_exit_is_a_fault():
+    with pytest.raises(EnvironmentFault, match=r"step 300 .*SystemExit"):
+        policygrad.train(Troubled, env_args={"trouble": "exit"})
+
+
 def test_a_compiled_fault_names_the_step():
     with pytest.raises(EnvironmentFault, match=r"Target failed at step 7 .*reward"):
         policygrad.train(Target, env_args={"breaks_at": 7})

@@ -16,11 +16,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 def number(value: float | None, digits: int = 4) -> str:
     if value is None or math.isnan(value):
         return "-"
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e5 else f"{value:.{digits}g}".replace("e+0", "e")
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 10 ** (digits + 1) else f"{value:.{digits}g}".replace("e+0", "e")
 
 
 def scores(evaluation: dict[str, Any]) -> str:
-    means = ", ".join(f"{name} {number(evaluation[name])}" for name in ("greedy", "sampled", "random"))
+    values = {name: evaluation[name] for name in ("greedy", "sampled", "random")}
+    # Rewards with a large offset differ only in their later digits.
+    digits = next((n for n in range(4, 12) if f"{values['greedy']:.{n - 2}g}" != f"{values['random']:.{n - 2}g}"), 4)
+    means = ", ".join(f"{name} {number(value, digits)}" for name, value in values.items())
     text = f"Mean return over {evaluation['episodes']} episodes: {means}"
     if evaluation["cut_episodes"]:
         text += (

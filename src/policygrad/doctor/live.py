@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from policygrad.doctor.diagnosis import Finding, examine
-from policygrad.doctor.rules import LIVE_RULES
+from policygrad.doctor.rules import EARLY_RULES, LATER_RULES
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.history import History
 
 FIRST_LOOK, GROWTH = 10, 1.5
+SETTLED_STEPS = 200_000
 
 
 class Watch:
@@ -25,7 +26,8 @@ class Watch:
         if self._rows < self._next_look or row["steps"] < min(5000, self._run.settings.steps / 2):
             return
         self._next_look = self._rows * GROWTH
-        for finding in examine(self._run, self.history, LIVE_RULES)[0][:1]:
+        rules = LATER_RULES if row["steps"] > min(self._run.settings.steps / 3, SETTLED_STEPS) else EARLY_RULES
+        for finding in examine(self._run, self.history, rules)[0][:1]:
             if finding.severity == "problem" and not finding.faint and finding.id not in self._shown:
                 self._shown.add(finding.id)
                 self._show(finding)

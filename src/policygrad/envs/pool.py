@@ -96,7 +96,7 @@ class Pool:
                     row[-2] = row[-1] = 0.0
                 if info or self._frame.masks is not None:
                     self._read_mask(index, info, slice(None), must_act=index not in ended[-1:])
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise self._fault(index, error) from error
         self._observations[:] = self._arrivals if len(active) == self.size else self._moved(active)
         for index in ended:
@@ -122,7 +122,7 @@ class Pool:
                 raise BadInput(OLD_API)
             self.task.observations.write(result[0], self._observations[index])
             self._read_mask(index, result[1], 1, must_act=True)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise self._fault(index, error, "at the reset after") from error
 
     def _read_mask(self, index: int, info: Any, slots: int | slice, must_act: bool) -> None:
@@ -153,7 +153,7 @@ class Pool:
         at_reset = codec.size <= column < 2 * codec.size
         raise self._fault(index, BadInput(problem), "at the reset after" if at_reset else "at")
 
-    def _fault(self, index: int, error: Exception, when: str = "at") -> EnvironmentFault:
+    def _fault(self, index: int, error: BaseException, when: str = "at") -> EnvironmentFault:
         if "expected 5, got 4" in str(error) or "unexpected keyword argument 'seed'" in str(error):
             error = BadInput(OLD_API)
         cause = str(error) if isinstance(error, BadInput) else f"it raised {describe(error)}{_place(error)}"
@@ -170,7 +170,7 @@ def _number(reward: Any) -> float:
         raise BadInput(f"the reward is {reward!r:.60}, not one number") from None
 
 
-def _place(error: Exception) -> str:
+def _place(error: BaseException) -> str:
     trace = error.__traceback__
     while trace and trace.tb_next:
         trace = trace.tb_next

@@ -12,6 +12,7 @@ RULES = (
     scales.reward_scale,
     exploration.too_random,
     exploration.no_reward,
+    exploration.playing_safe,
     outcomes.short_horizon,
     critic.critic_diverges,
     critic.critic_lags,
@@ -26,12 +27,12 @@ RULES = (
 )
 
 # The rules whose evidence needs no finished run.
-LIVE_RULES = (
+EARLY_RULES = (
     steps.actor_starved,
     scales.observation_scale,
     steps.step_too_large,
     exploration.saturated_actions,
-    steps.step_too_small,
     exploration.exploration_collapse,
-    critic.critic_diverges,
 )
+# A sound run may look like these while its critic settles.
+LATER_RULES = (*EARLY_RULES, steps.step_too_small, critic.critic_diverges)

@@ -13,10 +13,11 @@ def critic_diverges(facts: Facts) -> Symptom | None:
     if not _matters(facts):
         return None
     scale = facts.typical(facts.return_size, 0.1)
-    swing = facts.typical(abs(np.diff(facts.series("value_mean"))) / scale, 0.1, 0.8, quantile=0.75)
+    # The second difference, since a critic that follows a moving return does not swing.
+    swing = facts.typical(abs(np.diff(facts.series("value_mean"), 2)) / 2 / scale, 0.1, 0.8, quantile=0.75)
     fit, gap = facts.typical("critic_fit", 0.1, 0.6), facts.typical("bootstrap_gap", 0.1, 0.6)
     early, late = facts.typical("advantage_std", 0, 0.2), facts.typical("advantage_std", 0.7)
-    if swing > 0.2 and gap > 0.3 and fit < 0.05:
+    if swing > 0.16 and gap > 0.3 and fit < 0.05:
         evidence = f"From one update to the next the critic's mean swings by {swing:.0%} of the returns' size."
     elif fit < -0.5 and gap > 0.14:
         evidence = f"The critic's errors vary {np.sqrt(1 - fit):.1f} times as much as the returns themselves."

@@ -24,6 +24,24 @@ def no_reward(facts: Facts) -> Symptom | None:
     )
 
 
+def playing_safe(facts: Facts) -> Symptom | None:
+    """The policy avoids penalties, and never finishes"""
+    cost, varied_once = facts.typical("reward_mean", 0.5), np.nanmax(facts.series("reward_std")) > 0
+    if not (varied_once and cost < 0 and facts.typical("reward_std", 0.5) == 0) or facts.updates < 10:
+        return None
+    lengths = facts.history["episode_length"][len(facts.history) // 2 :]
+    lengths = lengths[np.isfinite(lengths)]
+    if lengths.size and (np.ptp(lengths) > 0 or lengths[0] < np.nanmax(facts.history["episode_length"])):
+        return None
+    ending = "every episode ran to its full length" if lengths.size else "the episodes went on and on"
+    return Symptom(
+        f"In the second half of the run nearly every step paid {cost:g}, and {ending}. If the task has a goal, the "
+        "policy does not find it. Noise that persists over steps reaches further.",
+        {"noise_correlation": 0.9} | more_steps(facts),
+        problem=not lengths.size,
+    )
+
+
 def too_random(facts: Facts) -> Symptom | None:
     """The entropy bonus keeps the policy too random"""
     if facts.algo == "dqn":
