@@ -54,6 +54,7 @@ def examine_tasks(
     ]
     batch.train()
     random = {task: sound[task, "ppo"].runs[0].summary["evaluation"]["random"] for task in tasks}
+    noise = {task: _standard_error(sound[task, "ppo"]) for task in tasks}
     medians = {key: float(np.median(group.final_returns())) for key, group in sound.items()}
     best_gain = {task: max(m for (other, _), m in medians.items() if other == task) - random[task] for task in tasks}
 
@@ -69,7 +70,7 @@ def examine_tasks(
         for run, history, score in zip(group.runs, group.histories, group.final_returns()):
             score = random[task] if np.isnan(score) else score  # a run that blew up
             gain = reference - random[task]
-            if gain > best_gain[task] / 2 and score - random[task] < KEPT_SHARE * gain:
+            if gain > best_gain[task] / 2 and reference - score > max((1 - KEPT_SHARE) * gain, 2 * noise[task]):
                 first = next(iter(examine(run, history)[0]), None)
                 case = Harmed(task, fault, run.settings.seed, first, score, reference)
                 if first:
@@ -77,6 +78,11 @@ def examine_tasks(
                 harmed.append(case)
     batch.train()
     return harmed, alarms
+
+
+def _standard_error(group: Group) -> float:
+    scores = [run.summary["evaluation"] for run in group.runs]
+    return float(np.median([score["greedy_std"] / score["episodes"] ** 0.5 for score in scores]))
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from benchmarks.common import INVENTORY, own_task
+from benchmarks.common import INVENTORY, ROOT, own_task
 
 
 class Fault(NamedTuple):
@@ -47,12 +47,16 @@ TUNING = [
     Task("Pendulum-v1", 100_000, continuous=True),
     Task(INVENTORY, 60_000),
     Task("policygrad/DelayedReward-v0", 80_000),
-]
-HELD_OUT = [
     Task("Acrobot-v1", 100_000),
     Task(own_task("Docking"), 80_000, continuous=True),
     Task("InvertedPendulum-v5", 40_000, continuous=True),
     Task("FrozenLake-v1", 60_000),
+]
+HELD_OUT = [
+    Task("MountainCar-v0", 100_000),
+    Task("policygrad/NoisyReward-v0", 50_000),
+    Task(f"{ROOT}/examples/tank.py:Tank", 40_000, continuous=True),
+    Task("Reacher-v5", 40_000, continuous=True),
 ]
 
 

@@ -77,6 +77,10 @@ class Facts:
             raise Missing("spread")
         return entropy / entropy[np.isfinite(entropy)][0]
 
+    @property
+    def began_narrow(self) -> bool:
+        return "spread" in self.history and self.randomness[0] < 0.08 and not self.settings.get("start_from")
+
     @cached_property
     def kl(self) -> np.ndarray:
         """The KL adds up over an action's entries, and learning bears more of it with more of them."""

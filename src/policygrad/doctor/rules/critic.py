@@ -19,7 +19,7 @@ def critic_diverges(facts: Facts) -> Symptom | None:
     early, late = facts.typical("advantage_std", 0, 0.2), facts.typical("advantage_std", 0.7)
     if swing > 0.16 and gap > 0.3 and fit < 0.05:
         evidence = f"From one update to the next the critic's mean swings by {swing:.0%} of the returns' size."
-    elif fit < -0.5 and gap > 0.14:
+    elif fit < (-0.5 if facts.did_well else -0.25) and gap > 0.14:
         evidence = f"The critic's errors vary {np.sqrt(1 - fit):.1f} times as much as the returns themselves."
     elif late > 30 * early > 0 and facts.typical("critic_fit", 0.7) < -0.5:
         evidence = f"Advantages grew from a spread of {early:,.3g} to {late:,.3g}, and the critic fits worse than none."
@@ -60,6 +60,7 @@ def bootstrap_bias(facts: Facts) -> Symptom | None:
         f"One-step and many-step values stay {gap:.0%} apart, yet the weights hold only about {trace:.1f} steps of "
         "real reward before the critic takes over.",
         {"n_steps": 15} if facts.algo == "dqn" else {"lam": 0.95} if estimator == "gae" else {"estimator": "gae"},
+        problem=facts.algo != "dqn" or not facts.did_well,  # its random actions widen the gap
     )
 
 

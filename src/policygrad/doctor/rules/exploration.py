@@ -87,7 +87,7 @@ def exploration_collapse(facts: Facts) -> Symptom | None:
     first, early = facts.randomness[0], facts.typical(facts.randomness, 0.1, 0.2)
     if facts.at_ceiling:
         return None
-    if facts.continuous and first < 0.08 and not facts.settings.get("start_from"):
+    if facts.began_narrow:
         evidence = f"From the start the spread was {first:.2g} of the action's half range, too little to find anything."
         return Symptom(evidence, {"initial_spread": 0.6}, problem=not facts.did_well or first < 0.03)
     cliff = float(np.nanmax(-np.diff(facts.randomness), initial=0)) / max(first, 1e-9)

@@ -5,20 +5,25 @@ import math
 from policygrad.doctor.facts import Facts, Missing
 from policygrad.doctor.symptom import Symptom, lower, more_steps, step_size
 
+FEW_UPDATES = 12
+
 
 def short_horizon(facts: Facts) -> Symptom | None:
     """The horizon is shorter than the reward's delay"""
-    horizon, delay = 1 / max(1 - facts.setting("gamma"), 1e-9), facts.reward_delay
+    length = facts.typical("episode_length") if "episode_length" in facts.history else math.inf
+    horizon, delay = 1 / max(1 - facts.setting("gamma"), 1e-9), min(facts.reward_delay, length)
     if facts.at_ceiling:
         return None
     sees = f"With gamma {facts.setting('gamma'):g} the policy looks about {horizon:.0f} steps ahead"
     cure = {"gamma": max(0.99, round(1 - 1 / min(max(delay, 1), 1000), 3))}
-    if delay > 5 * horizon:
-        return Symptom(f"{sees}, but the reward takes about {delay:.0f} steps to bring news.", cure)
-    length = facts.typical("episode_length") if "episode_length" in facts.history else 0
-    if length > 10 * horizon and horizon < 20 and (facts.fall > 0.3 or facts.gain < 0):
+    late_news = f"{sees}, but the reward takes about {delay:.0f} steps to bring news."
+    if delay > 5.5 * horizon:
+        return Symptom(late_news, cure)
+    if 10 * horizon < length < math.inf and horizon < 20 and (facts.fall > 0.3 or facts.gain < 0):
         evidence = f"{sees} in episodes of {length:.0f}, and the more it learned, the lower its return fell."
         return Symptom(evidence, cure)
+    if delay > 2.5 * horizon and not facts.did_well:
+        return Symptom(late_news, cure, problem=horizon < 50, faint=True)
     return None
 
 
@@ -52,13 +57,12 @@ def greedy_worse(facts: Facts) -> Symptom | None:
     shortfall, gain = scores["sampled"] - scores["greedy"], scores["sampled"] - scores["random"]
     if shortfall <= max(0.3 * gain, 3 * _error(facts, "greedy", "sampled")):
         return None
-    if _rise(facts) and not _beats_random(facts):  # it has only just begun
-        return None
     return Symptom(
         f"Greedy actions score {scores['greedy']:,.4g}, sampled ones {scores['sampled']:,.4g}. The policy relies on "
         "its own randomness: it has not settled yet, or the observation hides something. In the second case, act "
         "with greedy=False.",
         ({"entropy_coef": 0.0} if facts.settings.get("entropy_coef") else {}) | more_steps(facts),
+        problem=not _rise(facts),
         faint=True,
     )
 
@@ -93,9 +97,14 @@ def stalled(facts: Facts) -> Symptom | None:
 
 def still_improving(facts: Facts) -> Symptom | None:
     """It was still improving when the steps ran out"""
-    if not (rise := _rise(facts)) or facts.at_ceiling:
+    if facts.at_ceiling:
         return None
-    evidence = f"The training return rose by {rise:,.3g} over the last part of the run, to {facts.curve[-1]:,.4g}."
+    if rise := _rise(facts):
+        evidence = f"The training return rose by {rise:,.3g} over the last part of the run, to {facts.curve[-1]:,.4g}."
+    elif facts.updates <= FEW_UPDATES and facts.curve[-1] > facts.curve[0]:
+        evidence = f"The training return ended above its start, after only {facts.updates} updates."
+    else:
+        return None
     return Symptom(evidence, more_steps(facts), problem=False)
 
 
@@ -107,7 +116,7 @@ def _beats_random(facts: Facts) -> bool:
 def _rise(facts: Facts) -> float:
     """The gain of the last two fifths, or of all of a very short run, if it is clear of noise and not slight."""
     curve = facts.curve
-    start = int(0.6 * (len(curve) - 1)) if len(curve) > 5 else 0
+    start = int(0.6 * (len(curve) - 1)) if len(curve) > 5 and facts.updates > FEW_UPDATES else 0
     rise = float(curve[-1] - curve[start])
     return rise if rise > max(2 * facts.curve_noise, 0.1 * (curve[-1] - curve.min())) else 0.0
 

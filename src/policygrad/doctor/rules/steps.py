@@ -18,12 +18,16 @@ def actor_starved(facts: Facts) -> Symptom | None:
     actor, critic = facts.typical("actor_grad_norm", 0, 0.7), facts.typical("critic_grad_norm", 0, 0.7)
     if facts.is_off("joint_clip") or facts.settings.get("max_grad_norm") is None or facts.at_ceiling:
         return None
-    if not (critic > 1000 * actor > 0 and actor * facts.setting("max_grad_norm") / critic < ADAM_FLOOR / 10):
+    if not critic > 1000 * actor > 0:
+        return None
+    left = actor * facts.setting("max_grad_norm") / critic
+    if left > (ADAM_FLOOR / 10 if facts.did_well else ADAM_FLOOR):
         return None
     return Symptom(
         f"The critic's gradient norm is {critic:,.0f} and the actor's {actor:.2g}. One clip scales both, which leaves "
         "the actor almost nothing. The critic's is that large because its targets are.",
         {"normalize_rewards": True, "joint_clip": False},
+        faint=left > ADAM_FLOOR / 10,
     )
 
 
@@ -44,7 +48,7 @@ def step_too_large(facts: Facts) -> Symptom | None:
         f"The update near step {step:,.0f} moved the policy by a KL of {largest:.2g}, and a typical one by "
         f"{usual:.2g}. Sound updates stay near 0.01.",
         cures,
-        faint=not (largest > 1 or usual > 0.1),
+        faint=not (largest > 1 or usual > 0.1) or facts.began_narrow,  # a narrow Gaussian makes any step large
     )
 
 
