@@ -51,12 +51,16 @@ TUNING = [
     Task(own_task("Docking"), 80_000, continuous=True),
     Task("InvertedPendulum-v5", 40_000, continuous=True),
     Task("FrozenLake-v1", 60_000),
-]
-HELD_OUT = [
     Task("MountainCar-v0", 100_000),
     Task("policygrad/NoisyReward-v0", 50_000),
     Task(f"{ROOT}/examples/tank.py:Tank", 40_000, continuous=True),
     Task("Reacher-v5", 40_000, continuous=True),
+]
+HELD_OUT = [
+    Task(own_task("NoisyCartPole"), 80_000),
+    Task(own_task("DelayedPendulum"), 120_000, continuous=True),
+    Task("InvertedDoublePendulum-v5", 50_000, continuous=True),
+    Task("Taxi-v4", 30_000),
 ]
 
 

@@ -107,7 +107,7 @@ def test_a_process_that_dies_fails_only_its_own_trial():
 @pytest.mark.parametrize("name", LESSONS)
 def test_each_lesson_ends_in_a_plot_and_a_verdict(name, monkeypatch):
     monkeypatch.setattr(reinforce, "MOST_STEPS", 5000)
-    monkeypatch.setattr(settings, "FAMILIES", dict.fromkeys(settings.FAMILIES, 3000))
+    monkeypatch.setattr(settings, "FAMILY_STEPS", 3000)
     result = policygrad.run_lesson(name, seeds=3, jobs=1)
     assert any(words in result["verdict"] for words in ("holds", "is wrong", "not borne out"))
     assert len({len(row) for row in result["table"]}) == 1

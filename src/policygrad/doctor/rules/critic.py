@@ -21,6 +21,8 @@ def critic_diverges(facts: Facts) -> Symptom | None:
         evidence = f"From one update to the next the critic's mean swings by {swing:.0%} of the returns' size."
     elif fit < (-0.5 if facts.did_well else -0.25) and gap > 0.14:
         evidence = f"The critic's errors vary {np.sqrt(1 - fit):.1f} times as much as the returns themselves."
+    elif (excess := _excess(facts)) > 0.5:
+        evidence = f"The critic's values lie {excess:.0%} outside the range that these rewards can add up to."
     elif late > 30 * early > 0 and facts.typical("critic_fit", 0.7) < -0.5:
         evidence = f"Advantages grew from a spread of {early:,.3g} to {late:,.3g}, and the critic fits worse than none."
     else:
@@ -67,6 +69,17 @@ def bootstrap_bias(facts: Facts) -> Symptom | None:
 def _matters(facts: Facts) -> bool:
     facts.series("value_mean")
     return facts.updates >= MIN_UPDATES and facts.settings.get("baseline", True) and not facts.at_ceiling
+
+
+def _excess(facts: Facts) -> float:
+    """How far the critic strays past the returns that the best or the worst rewards would give, if kept up."""
+    if "reward_mean" not in facts.history or facts.settings.get("gamma") in (None, 1):
+        return 0
+    mean, std = facts.series("reward_mean"), facts.series("reward_std")
+    low, high = np.nanmin(mean - std, initial=0), np.nanmax(mean + std, initial=0)
+    per_step = facts.series("value_mean") * (1 - facts.setting("gamma"))
+    beyond = facts.typical(np.maximum(per_step - high, low - per_step), quantile=0.8)
+    return beyond / (high - low) if high > low else 0
 
 
 def _trace(facts: Facts) -> float:

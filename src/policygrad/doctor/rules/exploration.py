@@ -21,6 +21,8 @@ def no_reward(facts: Facts) -> Symptom | None:
         "another, so there was nothing to learn from. Noise that persists over steps reaches further; so does a "
         "reward for progress.",
         {"noise_correlation": 0.9} | more_steps(facts),
+        # A sound critic learns a steady cost first where it has been, which itself drives the policy elsewhere.
+        faint=facts.typical("reward_mean") != 0,
     )
 
 

@@ -55,7 +55,7 @@ def step_too_large(facts: Facts) -> Symptom | None:
 def step_too_small(facts: Facts) -> Symptom | None:
     """The steps are too small"""
     if facts.algo == "dqn":
-        change = facts.typical("weight_change", 0, 0.5)
+        change = facts.typical("weight_change", 0, 0.1)
         evidence = f"One update moves the average weight by only {change:.1g}."
         stuck = change < 2e-4 and not facts.at_ceiling
         return Symptom(evidence, _clip_cure(facts) or higher(facts, "actor_lr")) if stuck else None

@@ -8,7 +8,7 @@ import numpy as np
 from policygrad.experiments.lessons.classroom import Classroom, Outcome, curve_panel, curves_of, dot_panel, judge
 from policygrad.runs.groups import Group
 
-FAMILIES = {"reinforce": 300_000, "a2c": 150_000, "ppo": 60_000, "trpo": 60_000, "dqn": 50_000}
+FAMILIES, FAMILY_STEPS = ("reinforce", "a2c", "ppo", "trpo", "dqn"), 70_000
 
 
 def gamma(room: Classroom) -> Outcome:
@@ -39,7 +39,7 @@ def spread(room: Classroom) -> Outcome:
 
 def families(room: Classroom) -> Outcome:
     """Q-learning needs the fewest samples, actor-critic more, and REINFORCE the most."""
-    groups = room.train("CartPole-v1", {algo: {"algo": algo, "steps": n} for algo, n in FAMILIES.items()}, seeds=8)
+    groups = room.train("CartPole-v1", {algo: {"algo": algo} for algo in FAMILIES}, seeds=8, steps=FAMILY_STEPS)
     steps = {algo: [_steps_to(400, group, i) for i in range(len(group.runs))] for algo, group in groups.items()}
     table: list[list[Any]] = [
         ["algorithm", "steps to 400", "fastest seed", "slowest seed", "seconds to 400", "final", "worst final"]
