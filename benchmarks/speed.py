@@ -1,5 +1,6 @@
 """Speed beside the peers, on one core. Run nothing else meanwhile."""
 
+import itertools
 import os
 import sys
 import tempfile
@@ -22,6 +23,7 @@ CONTENDERS: dict[str, tuple[str, int, dict[str, Any]]] = {
     "rejax": ("rejax", 819_200, {}),
     "policygrad, compiled": ("policygrad", 819_200, {"backend": "compiled"}),
 }
+ROUNDS = 2  # a shared machine has slow minutes, which should not fall on one contender alone
 RATIOS = [
     ("policygrad, compiled", "rejax"),
     ("policygrad, Gymnasium", "Stable-Baselines3"),
@@ -32,15 +34,11 @@ RATIOS = [
 def main() -> None:
     for peer in peers.REQUIREMENTS:
         peers.interpreter(peer)
-    speeds: dict[str, list[float]] = {name: [] for name in CONTENDERS}
-    versions = {}
-    for index, shape in enumerate(ROWS.values()):
-        for name, (peer, steps, extra) in CONTENDERS.items():
-            result = peers.ask(
-                peers.command(peer, kind="speed", steps=steps // 4**index, **shape, **extra), **pinned(1)
-            )
-            speeds[name].append(result["speed"])
-            versions[name] = result["version"]
+    speeds, versions = {name: [0.0] * len(ROWS) for name in CONTENDERS}, {}
+    for _, (index, shape), name in itertools.product(range(ROUNDS), enumerate(ROWS.values()), CONTENDERS):
+        peer, steps, extra = CONTENDERS[name]
+        result = peers.ask(peers.command(peer, kind="speed", steps=steps // 4**index, **shape, **extra), **pinned(1))
+        speeds[name][index], versions[name] = max(speeds[name][index], result["speed"]), result["version"]
     limit = peers.ask([sys.executable, str(ROOT / "benchmarks/peers/run_matmul.py")], **pinned(1))["flops"]
 
     rows = [[f"{name} {versions[name]}", *(f"{speed:,.0f}" for speed in row)] for name, row in speeds.items()]

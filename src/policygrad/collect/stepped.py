@@ -20,11 +20,13 @@ class Collector:
         """One step per row of noise, in float64. With `whole_episodes`, each copy rests once its episode ends."""
         frame, decode, draw, step = self.frame, policy.actions.decode, policy.draw, self.pool.step
         tables, masks, actions = [frame.table.copy()], [_copy(frame.masks)], []
+        observations = frame.observations
         lengths = np.zeros(self.pool.size, int)
         active: Sequence[int] = range(self._copies)
         for row in noise:
-            actions.append(draw(frame.observations, frame.legal, row))
-            frame = step(decode(actions[-1]), active)
+            actions.append(draw(observations, frame.legal, row))
+            if (after := step(decode(actions[-1]), active)) is not frame:  # a pool mostly refills the same frame
+                frame, observations = after, after.observations
             tables.append(frame.table.copy())
             masks.append(_copy(frame.masks))
             if whole_episodes:

@@ -62,7 +62,7 @@ class Pool:
             raise BadInput(f"{task.name} returns the same environment every time. Make a new one in each call.")
         self._frame = Frame(np.zeros((size, 2 * task.observations.size + 3)), None)
         self._arrivals, self._observations = self._frame.arrivals, self._frame.observations
-        self._rows = list(self._frame.table)
+        self._rows, self._numbers = list(self._frame.table), self._frame.table.ravel()
         self._steps, self._ages = [0] * size, [0] * size
         self._scalar_actions = isinstance(task.actions.space, spaces.Discrete)
 
@@ -142,9 +142,9 @@ class Pool:
         masks[index, slots] = legal
 
     def _checked(self) -> Frame:
-        table = self._frame.table
-        if np.vdot(table, table) < LARGEST**2:  # one product checks every number; NaN fails it too
+        if self._numbers.dot(self._numbers) < LARGEST**2:  # one product checks every number; NaN fails it too
             return self._frame
+        table = self._frame.table
         index, column = divmod(int(np.argmax(np.where(np.isnan(table), np.inf, abs(table)))), table.shape[1])
         codec, what = self.task.observations, "reward"
         if column < 2 * codec.size:

@@ -106,5 +106,6 @@ def _minus_largest(logits: Array, xp: Any) -> Array:
         return logits - logits.max(axis=1, keepdims=True)
     from jax import lax
 
-    logits = lax.optimization_barrier(logits)  # or XLA fuses the whole network into one slow reduction
-    return logits - lax.stop_gradient(logits).max(axis=1, keepdims=True)
+    # Given a plain `max`, XLA on a CPU fuses the whole network into one slow reduction.
+    largest = lax.reduce(lax.stop_gradient(logits), -xp.inf, lambda a, b: lax.select(a > b, a, b), [1])
+    return logits - largest[:, None]

@@ -93,14 +93,14 @@ class Network:
         """The last hidden layer, `[width, batch]`, for features `[batch, inputs]`."""
         layer = features.T
         for weight, bias in self._hidden_names[owner]:
-            layer = weights[weight] @ layer + weights[bias]
+            layer = xp.dot(weights[weight], layer) + weights[bias]  # NumPy starts `dot` sooner than `@`
             layer = xp.tanh(layer) if self.activation == "tanh" else xp.where(layer > 0, layer, 0)
         return layer
 
     def distribution(self, weights: Weights, features: Array, masks: Array | None = None, xp: Any = np) -> Any:
         """For a `q` head, the logits are each choice's advantage."""
         trunk = self.trunk(weights, features, xp)
-        outputs = weights["actor.out.weight"] @ trunk + weights["actor.out.bias"]
+        outputs = xp.dot(weights["actor.out.weight"], trunk) + weights["actor.out.bias"]
         if self.head == "gaussian":
             return Gaussian(outputs, self._spread(weights, trunk, xp), xp)
         logits = outputs.reshape(*self.action_shape, -1)

@@ -63,6 +63,8 @@ class ObservationCodec:
         for path, part in _leaves(space, ()):
             self.leaves.append(Leaf(path, part, self.size))
             self.size = self.leaves[-1].columns.stop
+        # The usual observation, a vector just as its space declares it, needs no further checks.
+        self._plain = (space.shape, space.dtype) if isinstance(space, spaces.Box) and len(space.shape) == 1 else None
         if not 0 < self.size <= MAX_FEATURES:
             raise BadInput(
                 f"its observation flattens to {self.size:,} numbers ({self.size * 8 / 1024:,.1f} MB of memory per "
@@ -71,6 +73,9 @@ class ObservationCodec:
 
     def write(self, observation: Any, row: np.ndarray) -> None:
         """Copy an observation into `row`, which frees the environment to reuse its buffer."""
+        if type(observation) is np.ndarray and (observation.shape, observation.dtype) == self._plain:
+            row[: self.size] = observation
+            return
         for leaf in self.leaves:
             leaf.write(leaf.pick(observation) if leaf.path else observation, row)
 

@@ -1,6 +1,7 @@
 """A whole policy: raw observations in, members of the action space out. It needs only NumPy."""
 
 import dataclasses
+import functools
 import json
 from typing import Any
 
@@ -68,7 +69,7 @@ class Policy:
 
     def draw(self, rows: np.ndarray, masks: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
         """Undecoded actions for encoded observations: greedy where there is no noise."""
-        distribution = self.network.distribution(self.weights, self.normalizer(rows), masks)
+        distribution = self.network.distribution(self.weights, self._row_normalizer(rows), masks)
         return distribution.mode() if noise is None else distribution.sample(noise)
 
     def noise(self, rng: np.random.Generator, steps: int, batch: int) -> np.ndarray:
@@ -110,6 +111,11 @@ class Policy:
             saved["uses_masks"],
             saved["epsilon"],
         )
+
+    @functools.cached_property
+    def _row_normalizer(self) -> Normalizer:
+        """With the shape of one row, since for a single environment NumPy's broadcasting costs more than the sums."""
+        return Normalizer(*(np.tile(part, (1, self.network.inputs // np.size(part))) for part in self.normalizer))
 
     def _legal(self, masks: Any, batch: int) -> np.ndarray | None:
         if masks is None:
