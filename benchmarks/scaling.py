@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import policygrad
 from benchmarks import peers
 from benchmarks.common import INVENTORY, ROOT, pinned, publish, table
 
@@ -58,24 +59,23 @@ def _rows() -> list[list[str]]:
             for kind, unit, a, b in zip(("time", "peak memory"), ("s", "MB"), short, long)
         ]
 
-    one, two = (cost("train", "CartPole-v1", "--seeds", 8, cores=cores).seconds for cores in (1, 2))
-    rows.append(["`train CartPole-v1 --seeds 8` on 1 and 2 cores", f"{one:.1f} and {two:.1f} s", f"{one / two:.2f}"])
+    for steps in (200_000, 1_000_000):
+        one, two = (cost("train", "CartPole-v1", "--seeds", 8, "--steps", steps, cores=n).seconds for n in (1, 2))
+        what = f"8 seeds of {steps:,} CartPole steps, on 1 and 2 cores"
+        rows.append([what, f"{one:.1f} and {two:.1f} s", f"{one / two:.2f}"])
 
-    for name, env in (("CartPole", "CartPole-v1"), ("the inventory task", INVENTORY)):
-        best = {
-            lam: max(speed(env, "--steps", 100_000, "--preset", "default", "--lam", lam, cores=1) for _ in range(2))
-            for lam in (0.95, "auto")
-        }
-        rows.append(
-            [
-                f"lambda 0.95 and `auto`, {name}",
-                f"{best[0.95]:,.0f} and {best['auto']:,.0f} steps a second",
-                f"{best[0.95] / best['auto']:.2f}",
-            ]
-        )
+    for name, env in (("compiled CartPole", "CartPole-v1"), ("the inventory task", INVENTORY)):
+        rounds = [[_speed_with(env, lam) for lam in (0.95, "auto")] for _ in range(6)]
+        fixed, auto = map(max, zip(*rounds))
+        measured = f"{fixed:,.0f} and {auto:,.0f} steps a second"
+        rows.append([f"lambda 0.95 and `auto`, {name}, best of six", measured, f"{fixed / auto:.2f}"])
 
     cost("train", "CartPole-v1", "--out", "solved")
     rows.append(["`measure` on a CartPole run", f"{cost('measure', 'solved').seconds:.1f} s", ""])
     cost("train", "CartPole-v1", "--algo", "a2c", "--steps", 10_000 * 128, "--out", "long")
     rows.append(["`doctor` on 10,000 updates", f"{cost('doctor', 'long').seconds:.1f} s", ""])
     return rows
+
+
+def _speed_with(env: str, lam: float | str) -> float:
+    return policygrad.train(env, steps=50_000, preset="default", lam=lam, eval_episodes=1).steps_per_second or 0

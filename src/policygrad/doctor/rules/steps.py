@@ -38,7 +38,7 @@ def step_too_large(facts: Facts) -> Symptom | None:
         evidence = f"One update moves the average weight by {change:.2g}, about as much as its own size."
         return Symptom(evidence, lower(facts, "actor_lr")) if change > 0.03 and not facts.at_ceiling else None
     largest, usual = float(np.nanmax(facts.kl)), facts.typical(facts.kl, 0, 0.5)
-    if facts.at_ceiling or not (largest > 1 or usual > 0.1 or (largest > 0.15 and not facts.did_well)):
+    if facts.at_ceiling or not (usual > 0.1 or (largest > 0.15 and not facts.did_well)):
         return None
     cures = lower(facts, step_size(facts))
     if facts.algo == "ppo" and facts.settings.get("clip_range") is not None and facts.setting("clip_range") > 0.5:
