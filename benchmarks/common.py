@@ -47,9 +47,9 @@ def jobs() -> int:
     return int(os.environ.get("POLICYGRAD_BENCHMARK_JOBS", cores()))
 
 
-def pinned(count: int) -> dict[str, Any]:
-    """Options for `subprocess` that hold a command to `count` cores. This needs Linux."""
-    return {"preexec_fn": lambda: os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])}
+def pinned(count: int, command: Sequence[Any]) -> list[str]:
+    """The command, held to `count` cores. This needs Linux."""
+    return ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:count])), *map(str, command)]
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

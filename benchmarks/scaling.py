@@ -22,15 +22,15 @@ class Cost(NamedTuple):
 
 def cost(*arguments: Any, cores: int = 2) -> Cost:
     started = time.perf_counter()
-    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, **pinned(cores))
+    process = subprocess.Popen(pinned(cores, [*COMMAND, *arguments]), stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"policygrad {arguments} failed")
     return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024)
 
 
-def speed(*arguments: Any, cores: int = 2) -> float:
-    return peers.ask([*COMMAND, "train", *map(str, arguments), "--json"], **pinned(cores))["steps_per_second"]
+def speed(*arguments: Any) -> float:
+    return peers.ask(pinned(2, [*COMMAND, "train", *arguments, "--json"]))["steps_per_second"]
 
 
 def main() -> None:

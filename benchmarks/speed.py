@@ -37,9 +37,9 @@ def main() -> None:
     speeds, versions = {name: [0.0] * len(ROWS) for name in CONTENDERS}, {}
     for _, (index, shape), name in itertools.product(range(ROUNDS), enumerate(ROWS.values()), CONTENDERS):
         peer, steps, extra = CONTENDERS[name]
-        result = peers.ask(peers.command(peer, kind="speed", steps=steps // 4**index, **shape, **extra), **pinned(1))
+        result = peers.ask(pinned(1, peers.command(peer, kind="speed", steps=steps // 4**index, **shape, **extra)))
         speeds[name][index], versions[name] = max(speeds[name][index], result["speed"]), result["version"]
-    limit = peers.ask([sys.executable, str(ROOT / "benchmarks/peers/run_matmul.py")], **pinned(1))["flops"]
+    limit = peers.ask(pinned(1, [sys.executable, ROOT / "benchmarks/peers/run_matmul.py"]))["flops"]
 
     rows = [[f"{name} {versions[name]}", *(f"{speed:,.0f}" for speed in row)] for name, row in speeds.items()]
     rows += [[f"**{a} / {b}**", *(f"**{x / y:.2f}**" for x, y in zip(speeds[a], speeds[b]))] for a, b in RATIOS]
@@ -68,7 +68,7 @@ def _flops(epochs: int) -> int:
 def _whole_command(cores: int) -> list[list[Any]]:
     def timed(arguments: list[str], **options: Any) -> tuple[float, float]:
         started = time.perf_counter()
-        result = peers.ask(arguments, **pinned(cores), **options)
+        result = peers.ask(pinned(cores, arguments), **options)
         return time.perf_counter() - started, result.get("evaluation", result)["greedy"]
 
     results = {

@@ -1,8 +1,11 @@
 """The docs' commands and code run as shown, page by page."""
 
+import importlib
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -55,3 +58,12 @@ def test_every_setting_and_metric_is_documented(cartpole):
         if f"| `{name}` |" not in settings or field.description not in settings
     ] == []
     assert {name for row in metrics(cartpole.path) for name in row if f"`{name}`" not in runs} == set()
+
+
+def test_the_benchmark_command_knows_every_name_in_the_docs():
+    named = {name for page in PAGES for name in re.findall(r"python -m benchmarks (\w+)", page.read_text())}
+    usage = subprocess.check_output([sys.executable, "-m", "benchmarks", "--help"], cwd=ROOT, text=True)
+    assert len(named) >= 5
+    for name in named:
+        assert name in usage
+        assert callable(importlib.import_module(f"benchmarks.{name}").main)
