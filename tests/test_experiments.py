@@ -10,7 +10,7 @@ from PIL import Image
 
 import policygrad
 from policygrad import BadInput
-from policygrad.experiments.lessons import LESSONS, reinforce, settings
+from policygrad.experiments.lessons import LESSONS, gradients, reinforce, settings
 
 QUICK = {"steps": 8000, "eval_episodes": 5}
 
@@ -106,6 +106,7 @@ def test_a_process_that_dies_fails_only_its_own_trial():
 
 @pytest.mark.parametrize("name", LESSONS)
 def test_each_lesson_ends_in_a_plot_and_a_verdict(name, monkeypatch):
+    monkeypatch.setattr(gradients, "EPISODES", 100)
     monkeypatch.setattr(reinforce, "MOST_STEPS", 5000)
     monkeypatch.setattr(settings, "FAMILY_STEPS", 3000)
     result = policygrad.run_lesson(name, seeds=3, jobs=1)

@@ -9,6 +9,8 @@ from policygrad.experiments.lessons.classroom import Classroom, Outcome, dot_pan
 from policygrad.lab.measure import measure_run
 from policygrad.report import figures, tradeoff
 
+EPISODES = 800
+
 
 def baseline(room: Classroom) -> Outcome:
     """A baseline cuts the gradient's variance and adds no bias."""
@@ -72,4 +74,4 @@ def knobs(room: Classroom) -> Outcome:
 
 def _measurements(room: Classroom) -> list[dict[str, Any]]:
     (group,) = room.train("CartPole-v1", {"policy": {}}, seeds=4, steps=4000, eval_episodes=1).values()
-    return [measure_run(run, episodes=800, trust_theory=False) for run in group.runs]
+    return [measure_run(run, episodes=EPISODES, trust_theory=False) for run in group.runs]
