@@ -39,12 +39,17 @@ class Interrupted(KeyboardInterrupt):
         return cls(f"Stopped. {onward}", getattr(stop, "number", signal.SIGINT))
 
 
-def suggestion(word: str, options: Iterable[str]) -> str:
-    """The nearest option as a question, or else the options themselves if they are few."""
+def did_you_mean(word: str, options: Iterable[str]) -> str:
+    """The nearest option as a question, if any is near."""
     by_lower_case = {option.lower(): option for option in options}
-    if near := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
-        return f"Did you mean {by_lower_case[near[0]]}?"
-    return f"Choose from {', '.join(by_lower_case.values())}." if 0 < len(by_lower_case) <= 16 else ""
+    near = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return f"Did you mean {by_lower_case[near[0]]}?" if near else ""
+
+
+def suggestion(word: str, options: Iterable[str]) -> str:
+    """The nearest option, or else the options themselves if they are few."""
+    distinct = {option.lower(): option for option in options}.values()
+    return did_you_mean(word, distinct) or (f"Choose from {', '.join(distinct)}." if 0 < len(distinct) <= 16 else "")
 
 
 def shell(*words: object) -> str:

@@ -9,8 +9,7 @@ from policygrad.policy.policy import Policy
 from policygrad.runs.checkpoints import Saved, read_policy
 from policygrad.runs.files import check_output, write_atomically
 from policygrad.runs.folder import RunFolder
-
-FIRST_SEED = 10_000
+from policygrad.settings import FIRST_EVAL_SEED
 
 
 def load(run: Path | str, best: bool = False) -> Policy:
@@ -19,7 +18,7 @@ def load(run: Path | str, best: bool = False) -> Policy:
 
 
 def evaluate(
-    run: Path | str, episodes: int | None = None, *, best: bool = False, seed: int = FIRST_SEED, env: Any = None
+    run: Path | str, episodes: int | None = None, *, best: bool = False, seed: int = FIRST_EVAL_SEED, env: Any = None
 ) -> dict[str, Any]:
     """Mean returns of the greedy, the sampled and a random policy. Episode i starts from `seed + i`."""
     from policygrad.collect import evaluate as scoring
@@ -41,7 +40,7 @@ def export(run: Path | str, out: Path | str | None = None, *, best: bool = False
 
 
 def play(
-    run: Path | str, out: Path | str | None = None, *, best: bool = False, seed: int = FIRST_SEED, env: Any = None
+    run: Path | str, out: Path | str | None = None, *, best: bool = False, seed: int = FIRST_EVAL_SEED, env: Any = None
 ) -> dict[str, Any]:
     """Film one greedy episode as a GIF. Returns the `file` and the episode's `return`."""
     from policygrad.collect.film import film

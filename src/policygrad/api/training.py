@@ -13,10 +13,9 @@ from policygrad.errors import BadInput, RunFailed
 from policygrad.policy.policy import Policy
 from policygrad.runs.folder import RunFolder, check_free, fresh_path
 from policygrad.runs.history import History
+from policygrad.runs.log import Callback
 from policygrad.settings import Settings, read_config
 from policygrad.training.plan import Plan
-
-Callback = Callable[[dict[str, Any]], bool | None]
 
 
 @dataclass(frozen=True)

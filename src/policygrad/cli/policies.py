@@ -6,8 +6,9 @@ import click
 
 import policygrad
 from policygrad.cli import options, text
+from policygrad.settings import FIRST_EVAL_SEED
 
-first_seed = click.option("--seed", type=int, default=10_000, help="The first episode's seed.")
+first_seed = click.option("--seed", type=int, default=FIRST_EVAL_SEED, help="The first episode's seed.")
 
 
 @click.command("eval")

@@ -16,11 +16,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 def number(value: float | None, digits: int = 4) -> str:
     if value is None or math.isnan(value):
         return "-"
-    return (
-        f"{value:,.0f}"
-        if 10 ** (digits - 1) <= abs(value) < 10 ** (digits + 1)
-        else f"{value:.{digits}g}".replace("e+0", "e")
-    )
+    if 10 ** (digits - 1) <= abs(value) < 10 ** (digits + 1):
+        return f"{value:,.0f}"
+    return f"{value:.{digits}g}".replace("e+0", "e")
 
 
 def scores(evaluation: dict[str, Any]) -> str:

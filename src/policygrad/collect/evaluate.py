@@ -10,8 +10,8 @@ from policygrad.envs.workers import AnyPool
 from policygrad.policy.actions import ActionCodec, Choices
 from policygrad.policy.distributions import ILLEGAL
 from policygrad.policy.policy import Policy
+from policygrad.settings import FIRST_EVAL_SEED
 
-FIRST_SEED = 10_000
 STEP_CAP = 10_000
 MAX_COPIES = 20
 
@@ -24,7 +24,9 @@ class Episodes(NamedTuple):
     """How many had not ended at the step cap."""
 
 
-def evaluate(pool: AnyPool, policy: Policy, episodes: int, cap: int, first_seed: int = FIRST_SEED) -> dict[str, Any]:
+def evaluate(
+    pool: AnyPool, policy: Policy, episodes: int, cap: int, first_seed: int = FIRST_EVAL_SEED
+) -> dict[str, Any]:
     """The mean returns of the greedy, the sampled and a random policy, on the same starts."""
     rng = np.random.default_rng(first_seed)
     actors: dict[str, Actor] = {
@@ -48,7 +50,7 @@ def greedy(policy: Policy) -> Actor:
     return lambda frame: policy.actions.decode(policy.draw(frame.observations, frame.legal, None))
 
 
-def play(pool: AnyPool, actor: Actor, episodes: int, cap: int, first_seed: int = FIRST_SEED) -> Episodes:
+def play(pool: AnyPool, actor: Actor, episodes: int, cap: int, first_seed: int = FIRST_EVAL_SEED) -> Episodes:
     returns, cut = np.zeros(episodes), 0
     for start in range(0, episodes, pool.size):
         active = list(range(min(pool.size, episodes - start)))

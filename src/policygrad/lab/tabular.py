@@ -7,7 +7,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from policygrad.errors import BadInput, log, suggestion
+from policygrad.errors import BadInput, did_you_mean, log
 from policygrad.rollout import Rollout
 from policygrad.settings import read_mapping
 
@@ -87,7 +87,7 @@ class Tabular:
     def read(cls, path: Path) -> "Tabular":
         content = read_mapping(path)
         for key in content.keys() - TaskFile.model_fields.keys() - {"true_critic"}:
-            if (hint := suggestion(str(key), TaskFile.model_fields)).startswith("Did"):
+            if hint := did_you_mean(str(key), TaskFile.model_fields):
                 log.warning(f"{path}: {key} is not read. {hint}")
         try:
             return cls(TaskFile.model_validate(content))

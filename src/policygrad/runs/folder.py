@@ -15,7 +15,7 @@ from typing import Any
 
 import filelock
 
-from policygrad.errors import BadInput, log, shell, suggestion
+from policygrad.errors import BadInput, did_you_mean, log, shell
 from policygrad.runs.files import Damaged, read_json, write_json, writing
 from policygrad.settings import Settings, validate
 
@@ -160,8 +160,8 @@ def _not_a_run(path: Path) -> BadInput:
         return BadInput(f"{path} holds several runs. Name one, such as {min(members)}.")
     if path.exists():
         return BadInput(f"{path} is not a run folder: it has no run.json. Give the folder that train wrote.")
-    hint = suggestion(str(path), [str(other) for other in path.parent.glob("[!.]*/")])
-    return BadInput(f"There is no run at {path}. {hint if hint.startswith('Did') else 'Check the path.'}")
+    hint = did_you_mean(str(path), [str(other) for other in path.parent.glob("[!.]*/")])
+    return BadInput(f"There is no run at {path}. {hint or 'Check the path.'}")
 
 
 def _version(library: str) -> str | None:

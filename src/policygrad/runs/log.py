@@ -4,11 +4,15 @@ import itertools
 import json
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from policygrad.errors import import_extra, log
 from policygrad.runs.files import writing
+
+Callback = Callable[[dict[str, Any]], bool | None]
+"""Gets each line of metrics, and stops the run by returning False."""
 
 
 class MetricsLog:

@@ -1,11 +1,12 @@
 """The typed settings, their schedules, config files and presets."""
 
 from policygrad.settings.files import read_mapping
-from policygrad.settings.model import Settings, canonical, validate
+from policygrad.settings.model import FIRST_EVAL_SEED, Settings, canonical, validate
 from policygrad.settings.resolve import Resolved, preset_names, read_config, resolve
 from policygrad.settings.schedule import decay, value_at
 
 __all__ = [
+    "FIRST_EVAL_SEED",
     "Resolved",
     "Settings",
     "canonical",

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from policygrad.errors import BadInput, suggestion
+from policygrad.errors import BadInput, did_you_mean, suggestion
 from policygrad.settings.schedule import value_at
 from policygrad.settings.spelling import AnyCase, Arguments, Count, Folder, Lam, Number, OrNone, Scheduled, Widths
 
@@ -36,6 +36,8 @@ FOREIGN_NAMES = {
     "norm_obs": "normalize_observations",
     "norm_reward": "normalize_rewards",
 }
+
+FIRST_EVAL_SEED = 10_000
 
 POLICY_GRADIENTS = ("reinforce", "a2c", "ppo", "trpo")
 USED_BY = {
@@ -230,6 +232,5 @@ def validate(values: Mapping[str, Any]) -> Settings:
         default = Settings.model_fields[name].default
         hint = f"Try {','.join(map(str, default)) if name == 'hidden' else default}." if default != {} else ""
         if error["type"] == "literal_error":
-            hint = suggestion(str(given), re.findall(r"'(\w+)'", reason))
-            hint = hint if hint.startswith("Did") else ""  # the reason lists the choices
+            hint = did_you_mean(str(given), re.findall(r"'(\w+)'", reason))
         raise BadInput(f"{name} cannot be {str(given)[:60] or 'empty'}: {reason}. {hint}".strip()) from None

@@ -7,9 +7,10 @@ from typing import Any
 from policygrad.errors import BadInput
 from policygrad.runs.checkpoints import Saved, latest_checkpoint
 from policygrad.runs.folder import RunFolder
+from policygrad.runs.log import Callback
 from policygrad.training.loop import run_to_end
 from policygrad.training.plan import Plan
-from policygrad.training.trainer import Callback, Trainer
+from policygrad.training.trainer import Trainer
 
 Watchers = Callable[[RunFolder], Sequence[Callback]]
 """Makes a run's callbacks once its folder is ready."""

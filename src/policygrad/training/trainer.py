@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,12 @@ from policygrad.policy.policy import Policy
 from policygrad.runs import checkpoints
 from policygrad.runs.checkpoints import Saved
 from policygrad.runs.folder import RunFolder
-from policygrad.runs.log import MetricsLog
+from policygrad.runs.log import Callback, MetricsLog
 from policygrad.settings import Settings
 from policygrad.training import agents, draws, rows
 from policygrad.training.backends import Compiled, Outcome, Stepped
 from policygrad.training.progress import Arrays, Progress, named_leaves
 
-Callback = Callable[[dict[str, Any]], bool | None]
 SNAPSHOTS = 4
 
 
