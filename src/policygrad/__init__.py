@@ -9,13 +9,13 @@ if TYPE_CHECKING:
     from policygrad.api.experiments import resume_seeds, run_lesson, sweep, train_seeds, try_change
     from policygrad.api.policies import evaluate, export, load, play
     from policygrad.api.training import Run, resume, train
-    from policygrad.elsewhere.recorder import Recorder
-    from policygrad.elsewhere.sb3 import SB3Callback
+    from policygrad.check.leak import check_policy_loss
+    from policygrad.check.verdict import check_gae
     from policygrad.envs.jax_env import JaxEnv
     from policygrad.errors import BadInput, EnvironmentFault, PolicygradError, RunFailed
     from policygrad.experiments.compare import compare
-    from policygrad.lab.check.leak import check_policy_loss
-    from policygrad.lab.check.verdict import check_gae
+    from policygrad.integrations.recorder import Recorder
+    from policygrad.integrations.sb3 import SB3Callback
     from policygrad.policy.policy import Policy
     from policygrad.training.reinforce import Reinforce
 
@@ -25,13 +25,13 @@ _HOMES = {
     "api.experiments": "resume_seeds run_lesson sweep train_seeds try_change",
     "api.policies": "evaluate export load play",
     "api.training": "Run resume train",
-    "elsewhere.recorder": "Recorder",
-    "elsewhere.sb3": "SB3Callback",
+    "integrations.recorder": "Recorder",
+    "integrations.sb3": "SB3Callback",
     "envs.jax_env": "JaxEnv",
     "errors": "BadInput EnvironmentFault PolicygradError RunFailed",
     "experiments.compare": "compare",
-    "lab.check.leak": "check_policy_loss",
-    "lab.check.verdict": "check_gae",
+    "check.leak": "check_policy_loss",
+    "check.verdict": "check_gae",
     "policy.policy": "Policy",
     "training.reinforce": "Reinforce",
 }

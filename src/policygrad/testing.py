@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from policygrad.lab.check.leak import check_policy_loss
-from policygrad.lab.check.verdict import Verdict, check_gae
+from policygrad.check.leak import check_policy_loss
+from policygrad.check.verdict import Verdict, check_gae
 
 
 def assert_gae(

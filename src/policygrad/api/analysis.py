@@ -27,7 +27,7 @@ def measure(
 
     A run keeps the result as `measure.json`, and the plot as `measure.png` unless `plot` names another file.
     """
-    from policygrad.lab.measure import measure_run, measure_task
+    from policygrad.measurement.measure import measure_run, measure_task
 
     path, image = Path(subject), check_output(plot, ".png") if plot else None
     if seed < 0:

@@ -43,8 +43,8 @@ def play(
     run: Path | str, out: Path | str | None = None, *, best: bool = False, seed: int = FIRST_EVAL_SEED, env: Any = None
 ) -> dict[str, Any]:
     """Film one greedy episode as a GIF. Returns the `file` and the episode's `return`."""
-    from policygrad.collect.film import film
     from policygrad.collect.stored import load_stored
+    from policygrad.collect.video import film
 
     (folder, saved), path = _stored(run, best), check_output(out or Path(run, "episode.gif"), ".gif")
     policy, task, cap = load_stored(folder, saved, env)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from policygrad.experiments.lessons.classroom import Classroom, Outcome, dot_panel, judge
-from policygrad.lab.measure import measure_run
+from policygrad.measurement.measure import measure_run
 from policygrad.report import figures, tradeoff
 
 EPISODES = 800

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from policygrad.check.calling import Convention, Signature
+from policygrad.check.faults import FAULTS, OTHER_FAULTS, Case, probes, readings, small_cases
 from policygrad.errors import BadInput, describe
-from policygrad.lab.check.calling import Convention, Signature
-from policygrad.lab.check.faults import FAULTS, OTHER_FAULTS, Case, probes, readings, small_cases
 
 MOST_FAULTS = 3
 Outputs = list[list[np.ndarray]]

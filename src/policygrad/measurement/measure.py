@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from policygrad.errors import BadInput
-from policygrad.lab import candidates as listed
-from policygrad.lab.candidates import Candidate
-from policygrad.lab.exact import exact_scores, true_values
-from policygrad.lab.meter import MIN_EPISODES, Estimate, Score, reach
-from policygrad.lab.sampled import Scores, sample
-from policygrad.lab.tabular import SampledTabular, Tabular
+from policygrad.measurement import candidates as listed
+from policygrad.measurement.candidates import Candidate
+from policygrad.measurement.exact import exact_scores, true_values
+from policygrad.measurement.meter import MIN_EPISODES, Estimate, Score, reach
+from policygrad.measurement.sampled import Scores, sample
+from policygrad.measurement.tabular import SampledTabular, Tabular
 from policygrad.runs.checkpoints import read_policy
 from policygrad.runs.folder import RunFolder
 
@@ -44,7 +44,7 @@ def measure_run(
     trust_theory: bool = True,
 ) -> dict[str, Any]:
     from policygrad.collect.stored import open_stored
-    from policygrad.lab.frozen import FrozenRun
+    from policygrad.measurement.frozen import FrozenRun
 
     _check(episodes, batch_episodes)
     settings, saved = run.settings, read_policy(run.path, step=step)

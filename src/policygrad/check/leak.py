@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from policygrad.check.verdict import Fault, Verdict
 from policygrad.errors import BadInput
-from policygrad.lab.check.verdict import Fault, Verdict
 
 
 def check_policy_loss(loss: Any, critic: Any) -> Verdict:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from policygrad import estimators
-from policygrad.lab import candidates as listed
-from policygrad.lab.candidates import Candidate
-from policygrad.lab.meter import Estimate, Meter, Score
+from policygrad.measurement import candidates as listed
+from policygrad.measurement.candidates import Candidate
+from policygrad.measurement.meter import Estimate, Meter, Score
 from policygrad.rollout import Rollout
 
 

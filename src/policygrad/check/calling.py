@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from policygrad.check.faults import Case
 from policygrad.errors import BadInput
-from policygrad.lab.check.faults import Case
 
 # Each role's usual names, without a plural s or a suffix such as _buf.
 NAMES = {

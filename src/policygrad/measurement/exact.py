@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from policygrad.lab import candidates as listed
-from policygrad.lab.candidates import Candidate
-from policygrad.lab.meter import Estimate, Score
-from policygrad.lab.sampled import Scores
-from policygrad.lab.tabular import Tabular
+from policygrad.measurement import candidates as listed
+from policygrad.measurement.candidates import Candidate
+from policygrad.measurement.meter import Estimate, Score
+from policygrad.measurement.sampled import Scores
+from policygrad.measurement.tabular import Tabular
 
 # quantity -> {the quantity one step later -> its coefficient on each transition}. "one" is the constant 1.
 Recursion = dict[str, dict[str, Any]]
