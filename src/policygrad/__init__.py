@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from policygrad import estimators, stats, testing
     from policygrad.api.analysis import diagnose, measure, verify, write_report
+    from policygrad.api.audit import audit
     from policygrad.api.experiments import resume_seeds, run_lesson, sweep, train_seeds, try_change
     from policygrad.api.policies import evaluate, export, load, play
     from policygrad.api.training import Run, resume, train
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that loading a policy or asking for help does not import JAX.
 _HOMES = {
     "api.analysis": "diagnose measure verify write_report",
+    "api.audit": "audit",
     "api.experiments": "resume_seeds run_lesson sweep train_seeds try_change",
     "api.policies": "evaluate export load play",
     "api.training": "Run resume train",

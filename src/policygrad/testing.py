@@ -1,8 +1,10 @@
 """Assertions for a user's own pytest."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from policygrad.audits.run import run_audit
+from policygrad.audits.subject import Subject
 from policygrad.check.leak import check_policy_loss
 from policygrad.check.verdict import Verdict, check_gae
 
@@ -15,6 +17,21 @@ def assert_gae(
 
 def assert_no_critic_leak(loss: Any, critic: Any) -> None:
     _require(check_policy_loss(loss, critic))
+
+
+def assert_sound_env(
+    env: Any,
+    ignore: Iterable[str] = (),
+    *,
+    env_args: Mapping[str, Any] | None = None,
+    max_episode_steps: int | None = None,
+    **budget: Any,
+) -> None:
+    """Fails if the audit finds a problem whose id is not in `ignore`. It takes `steps`, `seconds` and `seed` too."""
+    result = run_audit(Subject.open(env, env_args, max_episode_steps), **budget)
+    ignored = {ignore} if isinstance(ignore, str) else set(ignore)
+    if not result.checked or any(problem.id not in ignored for problem in result.problems):
+        raise AssertionError(str(result))
 
 
 def _require(verdict: Verdict) -> None:

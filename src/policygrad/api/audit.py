@@ -1,0 +1,28 @@
+"""`audit`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from policygrad.api.progress import progress_bar
+from policygrad.audits.findings import Audit
+from policygrad.audits.run import FULL_SECONDS, FULL_STEPS, run_audit
+from policygrad.audits.subject import Subject
+
+
+def audit(
+    env: Any,
+    *,
+    env_args: Mapping[str, Any] | None = None,
+    max_episode_steps: int | None = None,
+    steps: int = FULL_STEPS,
+    seconds: float = FULL_SECONDS,
+    seed: int = 0,
+    progress: bool = True,
+) -> Audit:
+    """Experiment on an environment, to find the slips that make it teach the wrong thing.
+
+    The audit stops at `steps` or at `seconds`, whichever comes first.
+    """
+    subject = Subject.open(env, env_args, max_episode_steps)
+    with progress_bar(f"Auditing {subject.name}", "%", progress) as advance:
+        return run_audit(subject, seed, steps, seconds, advance)

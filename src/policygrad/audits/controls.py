@@ -1,0 +1,127 @@
+"""An action as one row of numbers, a control each, and the masks on those that are choices."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from policygrad.audits.leaves import Leaf, leaves
+
+UNBOUNDED_WIDTH = 4.0  # about what a new policy explores where a bound is missing
+
+
+class Control(NamedTuple):
+    name: str
+    low: float
+    high: float
+    discrete: bool
+    whole: bool
+    bounded: bool
+    flags: slice
+    """Where its choices lie in a flat mask."""
+
+
+class Controls:
+    def __init__(self, space: gym.Space) -> None:
+        self._space, self._leaves = space, list(leaves(space, "action"))
+        self.each = list(_controls(self._leaves))
+        self.low = np.array([control.low for control in self.each])
+        self.high = np.array([control.high for control in self.each])
+        self.whole = np.array([control.whole for control in self.each])
+        self.discrete = np.array([control.discrete for control in self.each])
+        self._build = _builder(space, 0)[0]
+
+    def decode(self, row: np.ndarray) -> Any:
+        """The action as the environment takes it."""
+        return self._build(row)
+
+    def show(self, row: np.ndarray) -> str:
+        values = ", ".join(f"{value:.3g}" for value in row[:8]) + ", ..." * (len(row) > 8)
+        return values if len(row) == 1 else f"[{values}]"
+
+    def spread(self, shares: np.ndarray) -> np.ndarray:
+        """Rows of actions, from rows of numbers in [0, 1)."""
+        values = self.low + shares * (self.high - self.low + self.whole)
+        return np.where(self.whole, np.floor(values), values).clip(self.low, self.high)
+
+    def flat_mask(self, mask: Any) -> np.ndarray | None:
+        """One flag for each choice of each control, from flat flags or from a tree like the action."""
+        if mask is None or not self.discrete.any():
+            return None
+        is_tree = isinstance(self._space, spaces.Dict) and isinstance(mask, Mapping)
+        is_tree |= isinstance(self._space, spaces.Tuple) and isinstance(mask, tuple) and len(mask) == len(self._space)
+        flags = _flat([_part(leaf, mask) for leaf in self._leaves if leaf.is_discrete] if is_tree else mask)
+        if len(flags) != (choices := self.each[-1].flags.stop):
+            raise ValueError(f"the action mask has {len(flags)} flags for {choices} choices")
+        return flags
+
+    def allows(self, mask: np.ndarray | None, index: int, value: float) -> bool:
+        control = self.each[index]
+        return mask is None or not control.discrete or bool(mask[control.flags.start + int(value - control.low)])
+
+    def legal(self, row: np.ndarray, mask: np.ndarray, step: int) -> np.ndarray:
+        """The action, with each illegal choice replaced in a way that repeats."""
+        row = row.copy()
+        for index, control in enumerate(self.each):
+            if not self.allows(mask, index, row[index]):
+                choices = np.flatnonzero(mask[control.flags])
+                if not len(choices):
+                    raise ValueError("the action mask leaves no legal action, yet the episode goes on")
+                row[index] = control.low + choices[hash((int(row[index]), step)) % len(choices)]
+        return row
+
+
+def read_mask(observation: Any, info: Any, action_masks: Callable[[], Any] | None) -> Any:
+    """The legal actions, wherever the environment gives them."""
+    for holder in (info, observation):
+        if isinstance(holder, dict) and holder.get("action_mask") is not None:
+            return holder["action_mask"]
+    return action_masks() if action_masks else None
+
+
+def _controls(parts: list[Leaf]) -> Iterator[Control]:
+    flag = 0
+    for leaf in parts:
+        whole = not np.issubdtype(leaf.space.dtype, np.floating)
+        for name, low, high in zip(leaf.names(), *leaf.bounds()):
+            has_low, has_high = abs(low) < 1e18, abs(high) < 1e18
+            if not has_low:
+                low = high - UNBOUNDED_WIDTH if has_high else -UNBOUNDED_WIDTH / 2
+            if not has_high:
+                high = low + UNBOUNDED_WIDTH
+            choices = int(high - low + 1) if leaf.is_discrete else 0
+            yield Control(name, low, high, leaf.is_discrete, whole, has_low and has_high, slice(flag, flag + choices))
+            flag += choices
+
+
+def _builder(space: Any, start: int) -> tuple[Callable[[np.ndarray], Any], int]:
+    """A function that makes an action of this space from the columns from `start` on, and the next free column."""
+    if isinstance(space, spaces.Discrete):
+        return lambda row: int(row[start]), start + 1
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        stop, shape, dtype = start + int(np.prod(space.shape)), space.shape, space.dtype
+        return lambda row: row[start:stop].astype(dtype).reshape(shape), stop
+    builders = []
+    for part in space.values() if isinstance(space, spaces.Dict) else space:
+        build, start = _builder(part, start)
+        builders.append(build)
+    if isinstance(space, spaces.Dict):
+        return lambda row: {key: build(row) for key, build in zip(space, builders)}, start
+    return lambda row: tuple(build(row) for build in builders), start
+
+
+def _part(leaf: Leaf, mask: Any) -> Any:
+    try:
+        part = leaf.pick(mask)
+    except (KeyError, TypeError):
+        part = None
+    low, high = leaf.bounds()
+    return np.ones(int((high - low + 1).sum()), bool) if part is None else part
+
+
+def _flat(mask: Any) -> np.ndarray:
+    if isinstance(mask, tuple | list) and not np.isscalar(mask[0]):
+        return np.concatenate([_flat(part) for part in mask])
+    return np.array(mask, bool).ravel()

@@ -1,0 +1,103 @@
+"""Run the checks within a budget, and rank what they find."""
+
+import contextlib
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from policygrad.audits.bench import Bench, Crash, is_wrong_shape
+from policygrad.audits.budget import Budget
+from policygrad.audits.checks import CHECKS, Check
+from policygrad.audits.checks.observations import wrong_shape
+from policygrad.audits.findings import Audit, CannotCheck, Finding, Symptom
+from policygrad.audits.generators import globals_kept
+from policygrad.audits.lab import Lab
+from policygrad.audits.subject import Subject
+from policygrad.audits.watchdog import watchdog
+from policygrad.errors import BadInput, EnvironmentFault, describe
+
+FULL_STEPS, FULL_SECONDS = 150_000, 20.0
+QUICK_STEPS, QUICK_SECONDS = 14_000, 1.4
+SURVEY_SHARE = 0.33
+
+
+def run_audit(
+    subject: Subject,
+    seed: int = 0,
+    steps: int = FULL_STEPS,
+    seconds: float = FULL_SECONDS,
+    advance: Callable[[int, int, str], None] = lambda *_: None,
+) -> Audit:
+    """Raises EnvironmentFault if the environment fails, unless a finding may say why."""
+    if not (isinstance(steps, int) and steps > 0):
+        raise BadInput(f"steps cannot be {steps!r}. Try {FULL_STEPS}.")
+    if not (isinstance(seconds, int | float) and 0 < seconds < 1e8):
+        raise BadInput(f"seconds cannot be {seconds!r}. Try {FULL_SECONDS:g}.")
+    if not (isinstance(seed, int) and 0 <= seed < 2**32):
+        raise BadInput(f"seed cannot be {seed!r}. Try 0.")
+    stage = "survey"
+    budget: Budget = Budget(steps, seconds, lambda: advance(int(100 * budget.share_used), 100, stage))
+    symptoms: dict[Check, Symptom] = {}
+    unchecked: dict[str, str] = {}
+    with contextlib.ExitStack() as stack:
+        for context in (globals_kept(), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore")):
+            stack.enter_context(context)
+        bench = stack.enter_context(contextlib.closing(Bench(subject, budget)))
+        stack.enter_context(watchdog(max(seconds, 4), lambda: budget.spent if bench.playing else None))
+        lab = Lab(bench, seed)
+        budget.allot(SURVEY_SHARE)
+        lab.survey()
+        for check in CHECKS:
+            stage = check.id
+            budget.allot(check.share)
+            try:
+                if symptom := _attempt(check, lab, symptoms):
+                    symptoms[check] = symptom
+            except CannotCheck as reason:
+                unchecked[check.id] = str(reason)
+    if lab.crash and not any(symptom.problem and not symptom.minor for symptom in symptoms.values()):
+        raise lab.crash
+    checked = [check.id for check in CHECKS if check.id not in unchecked]
+    return Audit(subject.name, _ranked(symptoms), checked, unchecked, budget.spent, budget.out_of_time)
+
+
+def quick_audit(subject: Subject, seed: int = 0, steps: int = QUICK_STEPS, seconds: float = QUICK_SECONDS) -> Audit:
+    """The audit that comes before training. It leaves a failing environment for the trainer to report."""
+    if not subject.copyable:
+        return _not_made(subject, "it cannot be copied, and experiments on the only one could change the run")
+    try:
+        return run_audit(subject, seed, steps, seconds)
+    except Exception as error:
+        reason = str(error) if isinstance(error, EnvironmentFault) else describe(error)
+        return _not_made(subject, reason.rstrip("."))
+
+
+def _attempt(check: Check, lab: Lab, symptoms: dict[Check, Symptom]) -> Symptom | None:
+    for cause, symptom in symptoms.items():
+        if check.id in cause.echoes and not symptom.minor:
+            raise CannotCheck(f"{cause.id} would distort the result")
+    if lab.crash and is_wrong_shape(lab.crash) and check.id == "outside_space":
+        return wrong_shape(lab.crash)
+    if lab.crash and (isinstance(lab.crash.__cause__, TimeoutError) or not check.explains_crashes):
+        raise CannotCheck(str(lab.crash).rstrip("."))
+    lab.require_seeds(1)
+    try:
+        return check.run(lab)
+    except Crash as crash:
+        lab.crash = lab.crash or crash
+        if is_wrong_shape(crash) and check.id == "outside_space":
+            return wrong_shape(crash)
+        raise CannotCheck(str(crash).rstrip(".")) from None
+
+
+def _ranked(symptoms: dict[Check, Symptom]) -> list[Finding]:
+    ranked = sorted(symptoms.items(), key=lambda item: (not item[1].problem, item[1].minor))
+    return [
+        Finding(check.id, "problem" if symptom.problem else "note", check.title, symptom.evidence, symptom.fix)
+        for check, symptom in ranked
+    ]
+
+
+def _not_made(subject: Subject, reason: str) -> Audit:
+    return Audit(subject.name, [], [], {check.id: reason for check in CHECKS}, 0, False)
