@@ -3,6 +3,8 @@
 import difflib
 import importlib
 import logging
+import platform
+import re
 import shlex
 import signal
 from collections.abc import Iterable
@@ -54,7 +56,11 @@ def suggestion(word: str, options: Iterable[str]) -> str:
 
 def shell(*words: object) -> str:
     """Words to paste into a terminal, where a user's file name stays one word."""
-    return shlex.join(map(str, words))
+    if platform.system() != "Windows":
+        return shlex.join(map(str, words))
+    # Both cmd and PowerShell read double quotes, and a doubled one inside them.
+    texts = (str(word).replace('"', '""') for word in words)
+    return " ".join(text if re.fullmatch(r"[\w=:./-]+", text) else f'"{text}"' for text in texts)
 
 
 def describe(error: BaseException) -> str:

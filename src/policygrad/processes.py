@@ -11,17 +11,21 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import cloudpickle
 
 from policygrad.errors import PolicygradError, RunFailed, describe
 
+# Requests move off standard input: on Windows, a thread that waits on it hangs the import of NumPy in another.
 # The parent's import path travels first, so that the child finds the same modules.
 BOOT = (
-    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); from policygrad.processes import serve; serve()"
+    "import os, pickle, sys; pipe = os.fdopen(os.dup(0), 'rb'); os.dup2(os.open(os.devnull, os.O_RDONLY), 0); "
+    "sys.path[:] = pickle.load(pipe); from policygrad.processes import serve; serve(pipe)"
 )
+STOP = "stop"
+SAVE_SECONDS = 20
 GRACE_SECONDS = 3
 
 
@@ -36,8 +40,13 @@ class Child:
         first_request = cloudpickle.dumps(make)
         # Its own session keeps a terminal's Ctrl-C from the child: the parent decides how to stop.
         self._process = subprocess.Popen(
-            [sys.executable, "-c", BOOT], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+            [sys.executable, "-c", BOOT],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
+        self._writing = threading.Lock()
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=_forward, args=(self._process.stdout, self._replies), daemon=True).start()
         self._write(sys.path)
@@ -65,7 +74,8 @@ class Child:
         return result
 
     def terminate(self) -> None:
-        self._process.terminate()
+        """Ask it to stop and save. The request goes down the pipe, since Windows can only kill another process."""
+        self._write(STOP)
 
     def close(self, grace: float = GRACE_SECONDS) -> None:
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
@@ -81,18 +91,25 @@ class Child:
         self._process.wait()
 
     def _write(self, message: Any) -> None:
-        with contextlib.suppress(OSError, ValueError):  # `receive` reports a dead child
+        with self._writing, contextlib.suppress(OSError, ValueError):  # `receive` reports a dead child
             _dump(message, self._process.stdin)
 
 
-def serve() -> None:
+def serve(pipe: IO[bytes]) -> None:
     """The child's side. Prints of the user's code go to standard error, clear of the replies."""
     replies, requests = os.fdopen(os.dup(1), "wb"), queue.SimpleQueue[Any]()
     os.dup2(2, 1)
 
     def listen() -> None:
-        _forward(sys.stdin.buffer, requests)
-        threading.Event().wait(GRACE_SECONDS)  # the parent is gone: leave even if the work is stuck
+        patience = GRACE_SECONDS
+        for message in _messages(pipe):
+            if message == STOP:
+                patience = SAVE_SECONDS
+                _raise_sigterm()
+            else:
+                requests.put(message)
+        requests.put(None)
+        threading.Event().wait(patience)  # the parent is gone: leave even if the work is stuck
         os._exit(1)
 
     threading.Thread(target=listen, daemon=True).start()
@@ -119,8 +136,21 @@ def _dump(message: Any, pipe: Any) -> None:
     pipe.flush()
 
 
-def _forward(pipe: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
+def _raise_sigterm() -> None:
+    """Within this process, so that the trainer's handler runs on any system."""
+    if hasattr(signal, "pthread_kill"):
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)  # which also wakes it from a wait
+    else:
+        signal.raise_signal(signal.SIGTERM)
+
+
+def _messages(pipe: IO[bytes]) -> Iterator[Any]:
     with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError), pipe:
         while True:
-            inbox.put(pickle.load(pipe))
+            yield pickle.load(pipe)
+
+
+def _forward(pipe: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
+    for message in _messages(pipe):
+        inbox.put(message)
     inbox.put(None)

@@ -6,9 +6,10 @@ from typing import Any
 
 from policygrad.doctor import diagnosis
 from policygrad.errors import BadInput, log
-from policygrad.runs.files import check_output, strict_json, write_atomically
+from policygrad.runs.files import strict_json, write_atomically
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.groups import Group
+from policygrad.runs.outputs import check_output, check_replaceable
 
 LEADING_CURES = 3
 
@@ -22,14 +23,16 @@ def measure(
     batch_episodes: float | None = None,
     plot: Path | str | None = None,
     env: Any = None,
+    force: bool = False,
 ) -> dict[str, Any]:
     """The bias and variance of each estimator, on a run or on a tabular task's file.
 
     A run keeps the result as `measure.json`, and the plot as `measure.png` unless `plot` names another file.
+    `force` lets the plot replace a file that policygrad did not write.
     """
     from policygrad.measurement.measure import measure_run, measure_task
 
-    path, image = Path(subject), check_output(plot, ".png") if plot else None
+    path, image = Path(subject), check_output(plot, ".png", force=force) if plot else None
     if seed < 0:
         raise BadInput(f"seed cannot be {seed}. Try 0.")
     if path.is_file() or (path.suffix == ".json" and not path.exists()):
@@ -37,9 +40,11 @@ def measure(
             raise BadInput("step and env belong to a run, and a tabular task has neither. Leave them out.")
         result = measure_task(path, episodes, seed, batch_episodes)
     else:
-        result = measure_run(RunFolder(path), episodes, seed, batch_episodes, step, env)
+        run = RunFolder(path)
+        path, image = run.path, image or check_output(run.path / "measure.png", ".png", force=force)
+        check_replaceable(path / "measure.json", "Move it.")
+        result = measure_run(run, episodes, seed, batch_episodes, step, env)
         write_atomically(path / "measure.json", strict_json(result).encode())
-        image = image or path / "measure.png"
     if image:
         from policygrad.report import figures, tradeoff
 
@@ -82,10 +87,10 @@ def verify(
     return [{"id": f.id, "helped": result["verdict"] == "b", **result} for f, result in zip(findings, results)]
 
 
-def write_report(*runs: Path | str, out: Path | str = "report.html") -> Path:
-    """One HTML file about runs or folders of seeds, which works offline."""
+def write_report(*runs: Path | str, out: Path | str = "report.html", force: bool = False) -> Path:
+    """One HTML file about runs or folders of seeds, which works offline. `force` lets it replace any file."""
     from policygrad.report.page import render_page
 
-    path = check_output(out, ".html", ".htm")
+    path = check_output(out, ".html", ".htm", force=force)
     write_atomically(path, render_page(runs).encode(errors="replace"))
     return path

@@ -7,8 +7,9 @@ from policygrad.errors import BadInput
 from policygrad.policy.onnx import to_onnx
 from policygrad.policy.policy import Policy
 from policygrad.runs.checkpoints import Saved, read_policy
-from policygrad.runs.files import check_output, write_atomically
+from policygrad.runs.files import write_atomically
 from policygrad.runs.folder import RunFolder
+from policygrad.runs.outputs import check_output
 from policygrad.settings import FIRST_EVAL_SEED
 
 
@@ -32,21 +33,27 @@ def evaluate(
         return scoring.evaluate(pool, policy, checked.eval_episodes, cap, checked.seed)
 
 
-def export(run: Path | str, out: Path | str | None = None, *, best: bool = False) -> Path:
-    """The greedy policy as one ONNX file."""
-    policy, path = load(run, best), check_output(out or Path(run, "policy.onnx"), ".onnx")
+def export(run: Path | str, out: Path | str | None = None, *, best: bool = False, force: bool = False) -> Path:
+    """The greedy policy as one ONNX file. `force` lets it replace a file that policygrad did not write."""
+    policy, path = load(run, best), check_output(out or Path(run, "policy.onnx"), ".onnx", force=force)
     write_atomically(path, to_onnx(policy))
     return path
 
 
 def play(
-    run: Path | str, out: Path | str | None = None, *, best: bool = False, seed: int = FIRST_EVAL_SEED, env: Any = None
+    run: Path | str,
+    out: Path | str | None = None,
+    *,
+    best: bool = False,
+    seed: int = FIRST_EVAL_SEED,
+    env: Any = None,
+    force: bool = False,
 ) -> dict[str, Any]:
     """Film one greedy episode as a GIF. Returns the `file` and the episode's `return`."""
     from policygrad.collect.stored import load_stored
     from policygrad.collect.video import film
 
-    (folder, saved), path = _stored(run, best), check_output(out or Path(run, "episode.gif"), ".gif")
+    (folder, saved), path = _stored(run, best), check_output(out or Path(run, "episode.gif"), ".gif", force=force)
     policy, task, cap = load_stored(folder, saved, env)
     gif, total = film(task, policy, folder.settings.changed(seed=seed).seed, cap)
     write_atomically(path, gif)

@@ -2,16 +2,23 @@
 
 import contextlib
 import sys
+import time
 from collections.abc import Callable, Iterator
 
 from policygrad.doctor.diagnosis import Finding
 from policygrad.errors import log
 
+BAR_WIDTH = 30
+
 
 @contextlib.contextmanager
 def progress_bar(title: str, unit: str, wanted: bool = True) -> Iterator[Callable[..., None]]:
     """Gives `advance(done, total, remark)`. Nothing is drawn unless a person is watching."""
-    if not (wanted and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
+    if wanted and "ipykernel" in sys.modules:
+        with _text_bar(title, unit) as advance:
+            yield advance
+        return
+    if not (wanted and sys.stderr.isatty()):
         yield lambda *_: None
         return
     from rich import console, progress
@@ -29,6 +36,26 @@ def progress_bar(title: str, unit: str, wanted: bool = True) -> Iterator[Callabl
     ) as bar:
         task = bar.add_task(title, total=None, remark="starting")
         yield lambda done, total, remark="": bar.update(task, completed=done, total=total, remark=remark)
+
+
+@contextlib.contextmanager
+def _text_bar(title: str, unit: str) -> Iterator[Callable[..., None]]:
+    """One line that rewrites itself. Every notebook shows that, while rich's bar needs widgets."""
+    line, due = "", 0.0
+
+    def advance(done: float, total: float, remark: str = "") -> None:
+        nonlocal line, due
+        filled = round(BAR_WIDTH * min(done / max(total, 1), 1))
+        line = f"\r{title} [{'#' * filled:-<{BAR_WIDTH}}] {done:,.0f} of {total:,.0f} {unit}  {remark}".ljust(len(line))
+        if time.monotonic() >= due:
+            due = time.monotonic() + 0.25
+            print(line, end="", file=sys.stderr, flush=True)
+
+    try:
+        yield advance
+    finally:
+        if line:
+            print(line, file=sys.stderr, flush=True)
 
 
 def show_finding(finding: Finding) -> None:

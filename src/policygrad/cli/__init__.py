@@ -1,19 +1,32 @@
 """The command line: parse, call the Python form, print. Exit status 0 is done, 1 a failed job, 2 bad input."""
 
+import io
 import logging
+import os
 import signal
 import sys
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 import click
 
 from policygrad.cli import analysis, experiments, policies, training
-from policygrad.cli.options import CONTEXT
+from policygrad.cli.options import CONTEXT, spell_out_switches
 from policygrad.errors import BadInput, Interrupted, PolicygradError, log, suggestion
 from policygrad.settings.model import FOREIGN_NAMES
 
+CLOSED_PIPE_STATUS = 141
+
+
+class _Commands(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, words = super().resolve_command(ctx, args)
+        return name, command, spell_out_switches(command, words) if command else words
+
 
 @click.group(
+    cls=_Commands,
     context_settings=CONTEXT,
     commands=[*training.COMMANDS, *policies.COMMANDS, *analysis.COMMANDS, *experiments.COMMANDS],
 )
@@ -29,7 +42,7 @@ class _ToStandardError(logging.Handler):
     """Looks the stream up each time, since a progress bar replaces it while it is drawn."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
+        _say(record.getMessage())
 
 
 def main() -> None:
@@ -37,6 +50,8 @@ def main() -> None:
         raise Interrupted(number=number)
 
     signal.signal(signal.SIGTERM, terminate)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack some letters of a path
     log.addHandler(_ToStandardError())
     log.propagate = False
     try:
@@ -44,6 +59,9 @@ def main() -> None:
             policygrad.invoke(context)
     except click.exceptions.Exit as stop:
         sys.exit(stop.exit_code)
+    except BrokenPipeError:  # the reader has seen enough, as `head` does
+        _discard(sys.stdout)
+        sys.exit(CLOSED_PIPE_STATUS)
     except click.UsageError as error:
         _leave(f"error: {_usage(error)}", 2)
     except PolicygradError as error:
@@ -67,5 +85,18 @@ def _usage(error: click.UsageError) -> str:
 
 
 def _leave(message: str, status: int) -> NoReturn:
-    print(" ".join(message.split("\n")), file=sys.stderr)
+    _say(" ".join(message.split("\n")))
     sys.exit(status)
+
+
+def _say(message: str) -> None:
+    """A job goes on when nobody reads its warnings any more."""
+    try:
+        print(message, file=sys.stderr)
+    except OSError:
+        _discard(sys.stderr)
+
+
+def _discard(stream: TextIO) -> None:
+    """Python flushes the stream again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

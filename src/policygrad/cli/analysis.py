@@ -8,6 +8,7 @@ import click
 import policygrad
 from policygrad.cli import options, text
 from policygrad.errors import BadInput
+from policygrad.settings.literals import literal
 
 SCORES = {"bias_squared": "squared bias", "variance": "variance", "error": "error", "cosine": "cosine"}
 
@@ -53,6 +54,7 @@ def _measurement(result: dict[str, Any]) -> str:
 @click.option("--seed", type=int, default=0, help="The seed of the episodes.")
 @click.option("--out", "plot", metavar="FILE.png", help="The plot. RUN/measure.png by default.")
 @options.env
+@options.force
 @options.prints(_measurement)
 def measure(**named: Any) -> dict[str, Any]:
     """Measure the bias and variance of each estimator's gradient."""
@@ -73,7 +75,7 @@ def check(address: str, mapping: tuple[str, ...], gamma: float, lam: float) -> d
         raise BadInput(f"Name the function too, as in {address}:compute_gae.")
     if not callable(function := import_member(address)):
         raise BadInput(f"{address} is not a function. Name one.")
-    roles = {name: options.literal(value) for name, value in options.pairs(mapping, "--map").items()}
+    roles = {name: literal(value) for name, value in options.pairs(mapping, "--map").items()}
     verdict = policygrad.check_gae(function, roles, gamma, lam)
     return {"ok": verdict.ok, **dataclasses.asdict(verdict), "text": str(verdict), "exit_failed": not verdict.ok}
 
@@ -113,10 +115,11 @@ def doctor(run: str, verify: bool, **named: Any) -> dict[str, Any]:
 @click.command()
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True)
 @click.option("--out", metavar="FILE.html", default="report.html", help="report.html by default.")
+@options.force
 @options.prints(lambda result: f"Wrote {result['file']}")
-def report(runs: tuple[str, ...], out: str) -> dict[str, Any]:
+def report(runs: tuple[str, ...], out: str, force: bool) -> dict[str, Any]:
     """Write one HTML page about runs or folders of seeds. It works offline."""
-    return {"file": policygrad.write_report(*runs, out=out)}
+    return {"file": policygrad.write_report(*runs, out=out, force=force)}
 
 
 COMMANDS = [measure, check, doctor, report]

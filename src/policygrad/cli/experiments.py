@@ -1,6 +1,5 @@
 """`compare`, `try`, `sweep`, `journal` and `lesson`."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,8 @@ from policygrad.cli import options, text
 from policygrad.errors import BadInput, shell
 from policygrad.experiments.compare import in_words
 from policygrad.runs import journal as journals
-from policygrad.runs.files import check_output, write_atomically
+from policygrad.runs.files import write_atomically
+from policygrad.runs.outputs import check_output
 
 
 @click.command()
@@ -40,8 +40,7 @@ def _tried(result: dict[str, Any]) -> str:
 @options.prints(_tried)
 def try_change(changes: tuple[str, ...], **named: Any) -> dict[str, Any]:
     """Rerun RUN with one change, and compare. This takes several seeds, and writes the journal."""
-    given = {name: options.literal(x) if "env" in name else x for name, x in options.pairs(changes, "--set").items()}
-    return policygrad.try_change(changes=given, **named)
+    return policygrad.try_change(changes=options.pairs(changes, "--set"), **named)
 
 
 def _swept(result: dict[str, Any]) -> str:
@@ -72,7 +71,7 @@ def _swept(result: dict[str, Any]) -> str:
 @options.prints(_swept)
 def sweep(env: str | None, vary: tuple[str, ...], settings: dict[str, Any], **named: Any) -> dict[str, Any]:
     """Train a grid of settings times seeds. The same command again finishes what is left."""
-    grid = {name: re.findall(r"\[.*?\]|[^,\s]+", values) for name, values in options.pairs(vary, "--vary").items()}
+    grid = {name: options.alternatives(values) for name, values in options.pairs(vary, "--vary").items()}
     return policygrad.sweep(env, grid, **named, **settings)
 
 
@@ -80,8 +79,9 @@ def sweep(env: str | None, vary: tuple[str, ...], settings: dict[str, Any], **na
 @click.argument("run", required=False)
 @click.option("--markdown", is_flag=True, help="Print it as Markdown.")
 @click.option("--out", metavar="FILE.md", help="Write it as Markdown.")
+@options.force
 @options.prints(lambda result: result["text"])
-def journal(run: str | None, markdown: bool, out: str | None) -> dict[str, Any]:
+def journal(run: str | None, markdown: bool, out: str | None, force: bool) -> dict[str, Any]:
     """Print the record of what was tried from this folder, or on RUN."""
     if run and not Path(run).is_dir():
         raise BadInput(f"There is no folder {run}. Check the path.")
@@ -91,7 +91,7 @@ def journal(run: str | None, markdown: bool, out: str | None) -> dict[str, Any]:
         journals.to_markdown(entries) if markdown else "\n\n".join(plain) or "No entries. policygrad try writes them."
     )
     if out:
-        write_atomically(check_output(out, ".md"), journals.to_markdown(entries).encode(errors="replace"))
+        write_atomically(check_output(out, ".md", force=force), journals.to_markdown(entries).encode(errors="replace"))
     return {"entries": [entry._asdict() for entry in entries], "text": f"Wrote {out}" if out else shown}
 
 

@@ -1,10 +1,9 @@
 """The options that commands share. Every setting is an option, made from its definition."""
 
-import ast
 import contextlib
 import functools
-import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -14,16 +13,20 @@ import click
 from policygrad.errors import BadInput
 from policygrad.runs.files import strict_json
 from policygrad.settings import Settings
+from policygrad.settings.literals import literal
 
 CONTEXT = {
     "help_option_names": ["-h", "--help"],
     "token_normalize_func": lambda token: token.replace("_", "-"),
     "max_content_width": 110,
 }
+SWITCH = "[true|false]"
+TRUTH_VALUES = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0")
 Function = Callable[..., Any]
 
 best = click.option("--best", is_flag=True, help="Use the best policy, not the last.")
 env = click.option("--env", metavar="ENV", help="Where the run's environment is now, if it has moved.")
+force = click.option("--force", is_flag=True, help="Replace the output file even if policygrad did not write it.")
 config = click.option("--config", metavar="FILE", help="Settings in TOML, YAML or JSON, such as a run's settings.json.")
 preset = click.option(
     "--preset", metavar="NAME", help="default, folklore, classic-reinforce, or a known environment's id."
@@ -58,7 +61,7 @@ def settings(function: Function) -> Function:
         flag = f"--{name.replace('_', '-')}"
         if name in switches:
             click.option(f"--no-{flag[2:]}", is_flag=True, hidden=True)(gather)
-            click.option(flag, is_flag=False, flag_value="true", metavar="[true|false]", help=field.description)(gather)
+            click.option(flag, metavar=SWITCH, help=field.description)(gather)
         else:
             click.option(flag, metavar="JSON" if name == "env_args" else "VALUE", help=field.description)(gather)
     return click.option("--env-arg", multiple=True, metavar="NAME=VALUE", help="An argument for the environment.")(
@@ -76,7 +79,7 @@ def prints(as_text: Callable[[Any], str]) -> Callable[[Function], Function]:
             with _prints_to_stderr():
                 result = function(**arguments)
             failed = result.pop("exit_failed", False)
-            click.echo(strict_json(result) if as_json else as_text(result).encode(errors="replace").decode())
+            click.echo(strict_json(result) if as_json else as_text(result))
             sys.exit(int(failed))
 
         return command
@@ -96,12 +99,25 @@ def pairs(texts: Iterable[str], option: str) -> dict[str, str]:
     return found
 
 
-def literal(text: str) -> Any:
-    """A number, boolean, list or mapping as Python or JSON spells it. Anything else is text."""
-    for parse in (json.loads, ast.literal_eval):
-        with contextlib.suppress(ValueError, SyntaxError, TypeError):
-            return parse(text)
-    return text
+def alternatives(text: str) -> list[str]:
+    """The values between commas or spaces. A list or a mapping is one value."""
+    values, depth = [""], 0
+    for piece in re.findall(r"""'[^']*'|"[^"]*"|.""", text):
+        depth += (piece in ("[", "{")) - (piece in ("]", "}"))
+        if depth <= 0 and (piece == "," or piece.isspace()):
+            values.append("")
+        else:
+            values[-1] += piece
+    return [value for value in values if value]
+
+
+def spell_out_switches(command: click.Command, words: list[str]) -> list[str]:
+    """A switch takes the next word only if that is true or false in some spelling."""
+    switches = {flag for option in command.params if option.metavar == SWITCH for flag in option.opts}
+    return [
+        f"{word}=true" if word.replace("_", "-") in switches and following.lower() not in TRUTH_VALUES else word
+        for word, following in zip(words, [*words[1:], ""])
+    ]
 
 
 @contextlib.contextmanager

@@ -29,6 +29,7 @@ def evaluate(**named: Any) -> dict[str, Any]:
 @first_seed
 @options.best
 @options.env
+@options.force
 @options.prints(lambda result: f"Wrote {result['file']}: an episode with a return of {text.number(result['return'])}.")
 def play(**named: Any) -> dict[str, Any]:
     """Film a greedy episode. This needs no display."""
@@ -39,6 +40,7 @@ def play(**named: Any) -> dict[str, Any]:
 @click.argument("run")
 @click.option("--out", metavar="FILE.onnx", help="RUN/policy.onnx by default.")
 @options.best
+@options.force
 @options.prints(lambda result: f"Wrote {result['file']}")
 def export(**named: Any) -> dict[str, Any]:
     """Write RUN's greedy policy as one self-contained ONNX file."""

@@ -4,6 +4,9 @@ import contextlib
 import dataclasses
 import io
 import os
+import re
+import traceback
+from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
@@ -13,16 +16,27 @@ from policygrad.envs.pool import Frame, Pool
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput, describe
 from policygrad.policy.policy import Policy
+from policygrad.runs.outputs import MAKER
 
 MAX_FRAMES = 600
 MAX_SIDE = 640
 
 
+@contextlib.contextmanager
+def _without_display() -> Iterator[None]:
+    """For the video only: left in place, these would keep the user's own windows from opening."""
+    unset = [name for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER") if name not in os.environ]
+    os.environ.update(dict.fromkeys(unset, "dummy"))
+    try:
+        yield
+    finally:
+        for name in unset:
+            os.environ.pop(name, None)
+
+
+@_without_display()
 def film(task: Task, policy: Policy, seed: int, cap: int) -> tuple[bytes, float]:
     """The GIF and the episode's return. A long episode keeps every second frame, or every fourth, and so on."""
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-    cure = "It needs a render method that returns an RGB array under render_mode='rgb_array'."
     try:
         pool = Pool(dataclasses.replace(task, arguments=task.arguments | {"render_mode": "rgb_array"}), 1)
     except BadInput:
@@ -36,7 +50,7 @@ def film(task: Task, policy: Policy, seed: int, cap: int) -> tuple[bytes, float]
             try:
                 image = Image.fromarray(np.asarray(pool.envs[0].render(), np.uint8)).convert("RGB")
             except Exception as error:
-                raise BadInput(f"Cannot film {task.name} ({describe(error)}). {cure}") from error
+                raise BadInput(f"Cannot film {task.name} ({describe(error)}). {_cure(error)}") from error
             image.thumbnail((MAX_SIDE, MAX_SIDE))
             frames.append(image.quantize(method=Image.Quantize.FASTOCTREE))
             if len(frames) == MAX_FRAMES:
@@ -49,5 +63,15 @@ def film(task: Task, policy: Policy, seed: int, cap: int) -> tuple[bytes, float]
         rate = getattr(pool.envs[0], "metadata", {}).get("render_fps") or 30
     gif = io.BytesIO()
     duration = min(max(20, round(1000 * stride / rate)), 1000)
-    frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0)
+    frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0, comment=MAKER)
     return gif.getvalue(), float(episode.returns[0])
+
+
+def _cure(error: Exception) -> str:
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if re.search(r"mujoco|opengl|glfw", " ".join([*modules, str(error)]), re.IGNORECASE):
+        return (
+            "It draws with OpenGL, which needs a display or a library in its place. For MuJoCo set MUJOCO_GL=egl, "
+            "or install OSMesa (apt install libosmesa6) and set MUJOCO_GL=osmesa."
+        )
+    return "It needs a render method that returns an RGB array under render_mode='rgb_array'."

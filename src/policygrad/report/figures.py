@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from policygrad import stats
+from policygrad.runs.outputs import MAKER
 
 Axes = Any
 Panel = Callable[[Axes], None]
@@ -38,7 +39,7 @@ def render(
         for panel, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0]):
             panel(axes)
         image = io.BytesIO()
-        figure.savefig(image, format=kind, metadata={"Software": None} if kind == "png" else {"Date": None})
+        figure.savefig(image, format=kind, metadata={"Software": MAKER} if kind == "png" else {"Date": None})
     return image.getvalue()
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ import safetensors.numpy
 from policygrad.errors import BadInput, RunFailed
 
 Tensors = dict[str, np.ndarray]
+PATIENCE_SECONDS = 5
 
 
 class Damaged(BadInput):
@@ -46,17 +48,34 @@ def write_atomically(path: Path, content: bytes, durable: bool = False) -> None:
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-            partial.replace(path)
+            _replace(partial, path)
+            if durable:
+                _sync_folder(path.parent)
         finally:
             partial.unlink(missing_ok=True)
 
 
-def check_output(path: Path | str, *suffixes: str) -> Path:
-    """An output replaces an older one, so its name must show that it is one: a slip cannot cost a run's file."""
-    path = Path(path).expanduser()
-    if path.is_dir() or path.suffix.lower() not in suffixes:
-        raise BadInput(f"{path} must be the name of a {suffixes[0]} file, such as out{suffixes[0]}.")
-    return path
+def _replace(partial: Path, path: Path) -> None:
+    """Windows refuses while another program has the file open, which a reader or a virus scanner does briefly."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            partial.replace(path)
+            return
+        except PermissionError:
+            if time.monotonic() > deadline:
+                raise WriteFailed(f"Cannot replace {path}. Close any program that has it open.") from None
+            time.sleep(0.05)
+
+
+def _sync_folder(folder: Path) -> None:
+    """A new name survives a power cut only once its folder is on disk. Windows and some shares cannot be asked."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def write_json(path: Path, content: Any) -> None:

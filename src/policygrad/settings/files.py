@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from policygrad.errors import BadInput, describe
+from policygrad.settings.literals import read_yaml
 
 MAX_BYTES = 8 * 2**20
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
-    readers: dict[str, Any] = {".toml": tomllib.loads, ".yaml": _yaml, ".yml": _yaml, ".json": _json}
+    readers: dict[str, Any] = {".toml": tomllib.loads, ".yaml": read_yaml, ".yml": read_yaml, ".json": _json}
     if path.suffix.lower() not in readers:
         raise BadInput(f"{path} must be a .toml, .yaml or .json file.")
     try:
@@ -53,14 +54,3 @@ def _json(text: str) -> Any:
         return mapping
 
     return json.loads(text, object_pairs_hook=without_repeats)
-
-
-def _yaml(text: str) -> Any:
-    from ruamel.yaml import YAML, YAMLError  # YAML 1.2, in which 3e-4 is a number
-
-    try:
-        content = YAML(typ="safe", pure=True).load(text)
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        raise ValueError(f"{getattr(error, 'problem', error)}{f' (line {mark.line + 1})' if mark else ''}") from None
-    return {} if content is None else content

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from policygrad.settings import schedule
+from policygrad.settings.literals import literal
 
 SUFFIXES = {"k": "e3", "m": "e6"}
 
@@ -60,6 +61,7 @@ def plain_data(value: Any) -> Any:
             return item.item()
         raise ValueError(f"a {type(item).__name__} cannot be stored. Pass a function that makes the environment")
 
+    value = literal(value) if isinstance(value, str) else value
     return json.loads(json.dumps(value or {}, default=convert))
 
 

@@ -9,6 +9,7 @@ from policygrad.experiments.lessons import bugs, gradients, reinforce, settings
 from policygrad.experiments.lessons.classroom import Classroom
 from policygrad.report import figures
 from policygrad.runs.files import write_atomically
+from policygrad.runs.outputs import check_replaceable
 from policygrad.stats import MIN_SEEDS
 
 LESSONS = {
@@ -35,6 +36,7 @@ def teach(name: str, seeds: int | None, out: Path | None, executor: Executor) ->
     if seeds is not None and not MIN_SEEDS <= seeds <= 100:
         raise BadInput(f"A verdict needs {MIN_SEEDS} to 100 seeds, not {seeds}. Try 8.")
     folder = out or Path("runs", f"lesson-{name}")
+    check_replaceable(plot := folder / f"{name}.png")
     verdict, table, panels = LESSONS[name](Classroom(folder, executor, seeds))
-    write_atomically(plot := folder / f"{name}.png", figures.render(panels, size=(6, 4.2)))
+    write_atomically(plot, figures.render(panels, size=(6, 4.2)))
     return {"lesson": name, "claim": claims()[name], "verdict": verdict, "table": table, "plot": plot}
