@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from cases import gae_functions
+from cases import gae_functions, reported
 from helpers import CASES, cli, cli_json
 
 import policygrad
@@ -72,11 +72,62 @@ def test_other_styles_and_faults():
     assert check_gae(lambda rewards, values, dones, gamma: 2 * rewards).faults[0].id == "wrong_values"
 
 
+def test_dones_beside_truncations_are_true_ends():
+    assert [fault.id for fault in check_gae(reported.gae_with_two_flags).faults] == ["trace_crosses_time_limits"]
+
+
+def test_one_episode_with_a_single_flag():
+    def inverted(rewards, values, done, gamma, lam):
+        return reported.gae_for_one_episode(rewards, values, not done, gamma, lam)
+
+    def never_looks(rewards, values, done, gamma, lam):
+        return reported.gae_for_one_episode(rewards, values, False, gamma, lam)
+
+    assert check_gae(reported.gae_for_one_episode).ok
+    assert not check_gae(inverted).ok
+    assert "bootstraps_past_end" in [fault.id for fault in check_gae(never_looks).faults]
+
+
+def variant(stops=lambda dones: dones, cuts=lambda dones: dones, last=lambda values, given: given, finish=None):
+    def gae(rewards, values, dones, last_value, gamma, lam):
+        out, running, later = np.zeros(len(rewards)), 0, last(values, last_value)
+        for t in range(len(rewards))[::-1]:
+            error = rewards[t] + gamma * later * (1 - stops(dones)[t]) - values[t]
+            out[t] = running = error + gamma * lam * running * (1 - cuts(dones)[t])
+            later = values[t]
+        return finish(out, values) if finish else out
+
+    return gae
+
+
+def wrapped(shift):
+    return lambda dones: np.roll(dones, shift)
+
+
+@pytest.mark.parametrize(
+    ("fault", "function"),
+    [
+        ("drops_last_value", variant(last=lambda values, _: values[-1])),
+        ("drops_last_value", variant(last=lambda values, _: values[0], finish=lambda a, _: (a - a.mean()) / a.std())),
+        ("flags_one_step_late", variant(wrapped(-1), wrapped(-1))),
+        ("flags_one_step_early", variant(wrapped(1), wrapped(1))),
+        ("trace_crosses_episodes", variant(cuts=wrapped(-1))),
+        ("bootstraps_past_end", variant(stops=wrapped(1))),
+        ("flags_inverted", variant(cuts=lambda dones: 1 - dones)),
+        ("returns_after_normalising", variant(finish=lambda a, values: (a / a.std(), a / a.std() + values))),
+        ("returns_after_normalising", variant(finish=lambda a, values: a - a.mean() + values)),
+    ],
+)
+def test_a_known_fault_in_another_form_keeps_its_name(fault, function):
+    found = {fault.id: fault.example for fault in check_gae(function).faults}
+    assert found[fault]["got"] != pytest.approx(found[fault]["expected"])
+
+
 def test_unusual_names_need_a_mapping():
     def gae(pay, worth, over, tail, verbose):
         return gae_functions.with_last_value(pay, worth, over, tail, 0.9, 0.95)
 
-    with pytest.raises(policygrad.BadInput, match="--map pay=ROLE"):
+    with pytest.raises(policygrad.BadInput, match="--map pay=ROLE --map worth=ROLE --map over=ROLE --map tail=ROLE"):
         check_gae(gae)
     assert check_gae(
         gae, {"pay": "rewards", "worth": "values", "over": "dones", "tail": "last_value", "verbose": 0}, gamma=0.9

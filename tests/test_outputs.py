@@ -57,7 +57,7 @@ def test_files_that_no_option_names_are_kept_too(run):
 
 
 def test_a_plot_without_our_name_in_it_as_version_0_1_drew_them():
-    Figure(dpi=110).savefig("old.png", metadata={"Software": None})
+    Figure((15, 4.4), dpi=110).savefig("old.png", metadata={"Software": None})
     policygrad.measure(CORRIDOR, plot="old.png")
     assert Image.open("old.png").info["Software"] == "policygrad"
 

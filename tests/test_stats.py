@@ -36,9 +36,17 @@ def test_the_interval_is_welchs_where_that_is_wider():
     assert stats.compare(a, b).interval == pytest.approx(ttest_ind(b, a, equal_var=False).confidence_interval(0.96))
 
 
-def test_seeds_needed_follows_the_textbook():
-    result = stats.compare([-1, 0, 1], [0, 1, 2])  # a gap of one deviation takes 18 a side, at 96% and a power of 80%
-    assert (result.verdict, result.seeds_needed) == ("inconclusive", 15)
+@pytest.mark.parametrize(("gap", "seeds"), [(0.5, 3), (0.5, 5), (0.5, 10), (1, 5)])
+def test_the_seeds_said_to_be_needed_do_settle_it(gap, seeds):
+    rng, settled, asked = np.random.default_rng(2), [], []
+    for _ in range(200):
+        a, b = rng.normal(size=(2, stats.MAX_SEEDS)) + np.array([[0], [gap]])
+        if more := stats.compare(a[:seeds], b[:seeds]).seeds_needed:
+            asked.append(more)
+            settled.append(stats.compare(a[: seeds + more], b[: seeds + more]).verdict == "b")
+    assert len(asked) > 100
+    assert np.mean(settled) >= 0.75
+    assert np.median(asked) < 400
 
 
 def test_edge_cases():

@@ -10,7 +10,9 @@ import numpy as np
 from policygrad.errors import BadInput
 
 # Scores are seldom normal. Intervals built for 96% still hold 95% on skewed and two-humped ones.
-CONFIDENCE, POWER = 0.96, 0.8
+CONFIDENCE = 0.96
+# The chance of a verdict that a forecast of the seeds needed aims for.
+ASSURANCE = 0.85
 # Two seeds a side fall into opposite humps of a two-humped score one time in eight.
 MIN_SEEDS = 3
 MAX_SEEDS = 1000
@@ -24,7 +26,10 @@ class Comparison:
     interval: tuple[float, float]
     means: tuple[float, float]
     seeds_needed: int | None
-    """If inconclusive: how many more seeds a side would likely settle a gap of this size. None past `MAX_SEEDS`."""
+    """If inconclusive: how many more seeds a side would likely settle it. None past `MAX_SEEDS`.
+
+    One seed tells nothing of the spread, and then this is the least that a verdict takes.
+    """
     failed: tuple[int, int]
     """How many scores of each side were not finite. Each counts as the worst score seen."""
 
@@ -52,7 +57,8 @@ def compare(scores_a: Iterable[float], scores_b: Iterable[float]) -> Comparison:
     interval = difference - reach, difference + reach
     if fewest >= MIN_SEEDS and abs(difference) > reach + 1e-12 * max(map(abs, means)):
         return Comparison("b" if difference > 0 else "a", difference, interval, means, 0, failed)
-    return Comparison("inconclusive", difference, interval, means, _more_seeds(difference, variances, fewest), failed)
+    more = _more_seeds(difference, variances, (a.size, b.size))
+    return Comparison("inconclusive", difference, interval, means, more, failed)
 
 
 def mean_interval(samples: Iterable[float]) -> tuple[float, float, float]:
@@ -80,9 +86,20 @@ def _half_width(variances: tuple[float, float], sizes: tuple[int, int]) -> float
     )
 
 
-def _more_seeds(difference: float, variances: tuple[float, float], have: int) -> int | None:
-    for seeds in range(max(have + 1, MIN_SEEDS), MAX_SEEDS + 1):
-        margin = t_quantile(2 * seeds - 2, POWER) * math.sqrt(sum(variances) / seeds)
-        if abs(difference) > _half_width(variances, (seeds, seeds)) + margin:
-            return seeds - have
-    return None
+def _more_seeds(difference: float, variances: tuple[float, float], sizes: tuple[int, int]) -> int | None:
+    """The gap seen so far is itself uncertain, so the chance of a verdict is averaged over the gaps that it allows."""
+    from scipy.special import stdtr, stdtrit
+
+    have = min(sizes)
+    if not any(variances):
+        return MIN_SEEDS - have if difference and have < MIN_SEEDS else None
+    totals = np.arange(max(have + 1, MIN_SEEDS), MAX_SEEDS + 1)
+    counts = [np.maximum(totals, size) for size in sizes]
+    error_now = sum(variance / size for variance, size in zip(variances, sizes))
+    error_then = variances[0] / counts[0] + variances[1] / counts[1]
+    # How far the difference may yet move, and how far from zero it must end.
+    drift = np.sqrt(np.maximum(error_now - error_then, 1e-12 * error_now))
+    reach = stdtrit(counts[0] + counts[1] - 2, (1 + CONFIDENCE) / 2) * np.sqrt(error_then)
+    chance = sum(stdtr(sum(sizes) - 2, (side * difference - reach) / drift) for side in (1, -1))
+    enough = totals[chance >= ASSURANCE]
+    return int(enough[0]) - have if enough.size else None

@@ -49,15 +49,18 @@ class Signature:
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         }
         if unknown := mapping.keys() - self.parameters.keys():
-            raise BadInput(f"{self.name} has no argument {min(unknown)}. It has {', '.join(self.parameters)}.")
+            raise BadInput(
+                f"{self.name} has no argument {', '.join(sorted(unknown))}. It has {', '.join(self.parameters)}."
+            )
         self.fixed = {name: value for name, value in mapping.items() if not (isinstance(value, str) and value in NAMES)}
         roles = {name: mapping.get(name) or _role(name) for name in self.parameters if name not in self.fixed}
-        for name, role in roles.items():
-            if role is None and self.parameters[name].default is inspect.Parameter.empty:
-                raise BadInput(
-                    f"Cannot tell what {self.name}'s argument {name} is. Give --map {name}=ROLE, or a fixed value. "
-                    f"The roles are {', '.join(NAMES)}."
-                )
+        required = [name for name in roles if self.parameters[name].default is inspect.Parameter.empty]
+        if unclear := [name for name in required if roles[name] is None]:
+            options = " ".join(f"--map {name}=ROLE" for name in unclear)
+            raise BadInput(
+                f"Cannot tell what {self.name} means by {', '.join(unclear)}. Give {options}, or fixed values. "
+                f"The roles are {', '.join(NAMES)}."
+            )
         self.roles = {name: role for name, role in roles.items() if role}
         if self.has("episode_starts") and not self.has("next_done"):  # Stable-Baselines3 calls the last flag `dones`
             self.roles = {name: "next_done" if role == "dones" else role for name, role in self.roles.items()}
@@ -87,7 +90,10 @@ class Convention:
     every_next_value: bool
     """Whether a next value comes for every step, and not just for the last."""
     flags: str
-    """Whether `dones` and `masks` mark `ends`, `terminations` alone, `starts`, or starts with one `extra` entry."""
+    """Whether `dones` and `masks` mark `ends`, `terminations` alone, `starts`, or starts with one `extra` entry.
+
+    With `final`, the function takes one episode, and each flag is a single bool about its last step.
+    """
 
     @classmethod
     def all_for(cls, signature: Signature) -> Iterator["Convention"]:
@@ -101,10 +107,17 @@ class Convention:
         extra = [False, True] if has("next_values", "last_value") else [True, False]
         every = [True, False] if has("next_values") and not has("last_value") else [has("next_values")]
         flags = ["starts"] if has("next_done") else ["ends", "extra"]
-        flags += ["terminations"] if has("truncated") and not has("terminated") else []
+        if has("truncated") and not has("terminated"):  # beside a flag for time limits, `dones` means true ends
+            flags.insert(has("next_done"), "terminations")
         layouts = ["(time,)", "(time, 1)", "(1, time)"]
         for way in itertools.product(layouts, kinds, (float, bool), extra, every, flags):
             yield cls(signature, *way)
+        if has("dones", "masks", "terminated") and not has("next_done", "episode_starts"):
+            for way in itertools.product(layouts[:1], kinds, (bool,), extra, every, ["final"]):
+                yield cls(signature, *way)
+
+    def can_express(self, case: Case) -> bool:
+        return self.flags != "final" or not (case.terminated | case.truncated)[:-1].any()
 
     @property
     def plainer(self) -> list["Convention"]:
@@ -124,7 +137,9 @@ class Convention:
             parts.append("values has one more entry than rewards")
         else:
             parts.append("one last value" if has("last_value", "next_values") else "no bootstrap value")
-        if len(self.signature.end_letters) > 2:
+        if self.flags == "final":
+            parts.append("one episode, with a single flag for how it ended")
+        elif len(self.signature.end_letters) > 2:
             parts.append("termination and time limits kept apart")
         elif has("episode_starts") or self.flags in ("starts", "extra"):
             parts.append("flags mark where episodes start")
@@ -137,8 +152,8 @@ class Convention:
     def arguments(self, case: Case) -> dict[str, Any]:
         ended = case.terminated | case.truncated
         starts = np.append(False, ended)
-        marks = {"ends": ended, "terminations": case.terminated, "starts": starts[:-1], "extra": starts}[self.flags]
-        by_role = {
+        marks = {"ends": ended, "starts": starts[:-1], "extra": starts}.get(self.flags, case.terminated)
+        by_role: dict[str, Any] = {
             "rewards": case.rewards,
             "values": np.append(case.values, case.next_values[-1]) if self.extra_value else case.values,
             "next_values": case.next_values if self.every_next_value else case.next_values[-1],
@@ -151,6 +166,8 @@ class Convention:
             "next_done": ended[-1],
             "discounts": case.gamma * ~marks,
         }
+        if self.flags == "final":
+            by_role |= {role: by_role[role][-1] for role in ("terminated", "truncated", "dones", "masks")}
         by_role |= zip(SCALAR_ROLES, (case.gamma, case.lam, len(ended), 1, "cpu"))
         return {name: by_role[role] for name, role in self.signature.roles.items()}
 

@@ -1,7 +1,7 @@
 """GAE with a switch for each known fault, and the inputs that tell the faults apart."""
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,13 @@ FAULTS = {
 OTHER_FAULTS = {
     "wrong_values": "The result is not GAE, and matches no known fault. Compare it with the example.",
     "rounds_to_integers": "With whole-number rewards the result is cut to integers. Make the output array a float.",
+}
+NORMALISERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "": lambda values: (values - values.mean()) / _spread(values, 0),
+    " (sample spread)": lambda values: (values - values.mean()) / _spread(values, 1),
+    " (centred only)": lambda values: values - values.mean(),
+    " (scaled only)": lambda values: values / _spread(values, 0),
+    " (scaled by the sample spread)": lambda values: values / _spread(values, 1),
 }
 
 
@@ -56,13 +63,13 @@ def readings(case: Case, faults: Collection[str] = ()) -> dict[str, np.ndarray]:
     advantages = _advantages(case, faults, case.lam)
     order = slice(None, None, -1 if "output_reversed" in faults else 1)
     returns, found = advantages + case.values, {}
-    for suffix, freedom in (("", 0), (" (sample spread)", 1)):
-        normalised = _normalised(advantages, freedom)
+    for suffix, normalise in NORMALISERS.items():
+        normalised = normalise(advantages)
         found[f"normalised advantages{suffix}"] = normalised[order]
         if "returns_after_normalising" in faults:
             found[f"returns{suffix}"] = normalised[order] + case.values
         else:
-            found[f"normalised returns{suffix}"] = _normalised(returns, freedom)[order]
+            found[f"normalised returns{suffix}"] = normalise(returns)[order]
     if "returns_after_normalising" not in faults:
         found |= {"returns": returns[order], "returns, as advantages + values": advantages[order] + case.values}
     errors = _advantages(case, faults, 0)
@@ -73,7 +80,7 @@ def readings(case: Case, faults: Collection[str] = ()) -> dict[str, np.ndarray]:
 def probes(letters: str, own_next: bool, discounts: list[tuple[float, float]]) -> list[Case]:
     """Random numbers under every kind of end that the function can be told of."""
     rng = np.random.default_rng(0)
-    patterns = [".......", "..E..E.", "E..EE.E", ".L..E..", "L.B...L", ".B.L.LB"]
+    patterns = [".......", "..E..E.", "E..EE.E", ".L..E..", "L.B...L", ".B.L.LB", "......E", "......L"]
     usable = [pattern for pattern in patterns if set(pattern) <= set(letters)]
     return [
         Case.of(rng.normal(1, 2, 7), rng.normal(1, 2, 8), pattern, own_next, *discount)
@@ -121,6 +128,5 @@ def _advantages(case: Case, faults: Collection[str], lam: float) -> np.ndarray:
     return result
 
 
-def _normalised(values: np.ndarray, freedom: int) -> np.ndarray:
-    spread = values.std(ddof=freedom) if len(values) > 1 else 0
-    return (values - values.mean()) / (spread + 1e-8)
+def _spread(values: np.ndarray, freedom: int) -> float:
+    return (values.std(ddof=freedom) if len(values) > 1 else 0) + 1e-8

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from policygrad.check.calling import Convention, Signature
 from policygrad.check.faults import FAULTS, OTHER_FAULTS, Case, probes, readings, small_cases
+from policygrad.check.symptoms import faults_by_behaviour
 from policygrad.errors import BadInput, describe
 
 MOST_FAULTS = 3
@@ -60,12 +62,15 @@ def check_gae(
             callable_ways.add(convention)
             continue
         cases = probes(signature.end_letters, convention.every_next_value, [other, other, (gamma, lam)])
+        cases = list(filter(convention.can_express, cases))
         outputs: Outputs = []
         try:
             outputs.extend(convention.call(case) for case in cases)
         except Exception as error:
             errors.append((-len(outputs), describe(error)))
             continue
+        if convention.flags == "final" and not _heeds_its_flag(convention, cases[0]):
+            continue  # a function that ignores its flags takes any shape of them
         callable_ways.add(convention)
         if names := _explain(cases, outputs, ()):
             return _verdict(convention, (), names, gamma, lam)
@@ -81,6 +86,11 @@ def check_gae(
             if names := _explain(cases, outputs, faults):
                 return _verdict(convention, faults, names, gamma, lam)
     return _unexplained(*attempts[0], gamma, lam)
+
+
+def _heeds_its_flag(convention: Convention, case: Case) -> bool:
+    ended = case._replace(terminated=np.arange(len(case.rewards)) == len(case.rewards) - 1)
+    return not _same([convention.call(case)], [convention.call(ended)])
 
 
 def _explain(cases: list[Case], outputs: Outputs, faults: Collection[str]) -> list[str] | None:
@@ -128,16 +138,28 @@ def _unexplained(convention: Convention, cases: list[Case], outputs: Outputs, ga
     names = [
         min(("advantages", "returns"), key=lambda name: abs(output - expected[name]).sum()) for output in outputs[0]
     ]
-    # Whatever else is wrong, a later step must not depend on an earlier reward while the reverse fails.
-    first, last = (convention.call(cases[0]._replace(rewards=cases[0].rewards + np.eye(7)[t]))[0] for t in (0, 6))
-    forwards = not _close(first[1:], outputs[0][0][1:]) and _close(last[:-1], outputs[0][0][:-1])
-    fault = "runs_forwards" if forwards else "wrong_values"
-    example = _example(convention, names, lambda _: True, gamma, lam)
+    letters = "." if convention.flags == "final" else convention.signature.end_letters
+    ids: list[str] = []
+    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+        ids = faults_by_behaviour(
+            lambda case: convention.call(case)[0], letters, convention.every_next_value, gamma, lam
+        )
+    if not convention.signature.has("last_value", "next_values") and not convention.extra_value and letters == ".":
+        ids = [fault for fault in ids if fault != "drops_last_value"]  # it takes one whole episode
+    faults = []
+    for fault in ids or ["wrong_values"]:
+
+        def shows(case: Case, fault: str = fault) -> bool:
+            return fault not in FAULTS or not _close(
+                readings(case, [fault])["advantages"], readings(case)["advantages"]
+            )
+
+        faults.append(Fault(fault, (FAULTS | OTHER_FAULTS)[fault], _example(convention, names, shows, gamma, lam)))
     assumed = [
         f"{name} {value}" for name, value in (("gamma", gamma), ("lam", lam)) if not convention.signature.has(name)
     ]
     notes = [f"This assumes {' and '.join(assumed)}. Give --gamma and --lam if it uses others."] if assumed else []
-    return Verdict(str(convention), [Fault(fault, (FAULTS | OTHER_FAULTS)[fault], example)], notes)
+    return Verdict(str(convention), faults, notes)
 
 
 def _example(
@@ -145,6 +167,8 @@ def _example(
 ) -> dict[str, Any]:
     shape = convention.signature.end_letters, convention.every_next_value
     for case in filter(shows, itertools.chain(small_cases(*shape, gamma, lam), probes(*shape, [(gamma, lam)]))):
+        if not convention.can_express(case):
+            continue
         right = readings(case)
         with contextlib.suppress(Exception):  # it may well need more than one step
             for name, got in zip(names, convention.call(case)):

@@ -43,6 +43,10 @@ def comparison(result: dict[str, Any], names: tuple[str, str] = ("a", "b")) -> s
     lines += [f"  {name}: {a} -> {b}" for name, (a, b) in result["settings"].items()] or ["  No setting differs."]
     if len(result["settings"]) > 1:
         lines.append("  More than one setting differs, so a difference cannot be put down to any one of them.")
+    if result["measure"] != "greedy":
+        lines.append("  The runs have no greedy scores of one kind, so both sides are scored on the end of training.")
+    if result["settings"].keys() & {"env", "env source", "env_args", "max_episode_steps"}:
+        lines.append("  The tasks differ, so their returns may differ for that reason alone.")
     lines.append(f"Final return: {in_words(result, names)}.")
     if result["area"]:
         lines.append(f"Area under the curve: {in_words(result['area'], names)}.")

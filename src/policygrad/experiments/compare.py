@@ -6,24 +6,38 @@ from pathlib import Path
 from typing import Any
 
 from policygrad import stats
-from policygrad.runs.groups import Group, differences
+from policygrad.errors import BadInput
+from policygrad.runs.groups import Group, common_measure, common_metric, differences
+
+MEASURES = {"greedy": "greedy return", "return": "training return", "reward_mean": "training reward per step"}
 
 
 def compare(a: Path | str | Group, b: Path | str | Group) -> dict[str, Any]:
-    """The verdict on the final return at the top level, and that on the area under the curve under `area`."""
+    """The verdict on the final return at the top level, and that on the area under the curve under `area`.
+
+    Both sides are scored by one `measure`, a key of `MEASURES`.
+    """
     groups = [side if isinstance(side, Group) else Group.open(side) for side in (a, b)]
-    scores = [group.final_returns() for group in groups]
+    measure = common_measure(groups)
+    scores = [group.final_returns(measure) for group in groups]
+    for group, side in zip(groups, scores):
+        if sum(map(math.isnan, side)) > len(group.troubles()):
+            raise BadInput(
+                f"These runs share no score: {group.path} logged no {MEASURES[measure]}. Record its rewards."
+            )
     # A seed that did not finish counts as no better than a random policy, or the worst seed if that is lower.
-    floors = [run.summary["evaluation"]["random"] for g in groups for run in g.runs if "evaluation" in run.summary]
+    evaluations = [run.summary.get("evaluation", {}) for group in groups for run in group.runs]
+    floors = [evaluation["random"] for evaluation in evaluations if "random" in evaluation and measure == "greedy"]
     floor = min([*floors, *(score for side in scores for score in side if not math.isnan(score))], default=math.nan)
     final = stats.compare(*([floor if math.isnan(score) else score for score in side] for side in scores))
     final = dataclasses.replace(final, failed=(sum(map(math.isnan, scores[0])), sum(map(math.isnan, scores[1]))))
-    areas = [group.areas() for group in groups]
+    areas = [group.areas(common_metric(groups)) for group in groups]
     has_curves = any(not math.isnan(area) for side in areas for area in side)
     return {
         "a": str(groups[0].path),
         "b": str(groups[1].path),
         **dataclasses.asdict(final),
+        "measure": measure,
         "scores": scores,
         "area": dataclasses.asdict(stats.compare(*areas)) if has_curves else None,
         "settings": differences(groups),
@@ -37,10 +51,13 @@ def in_words(result: dict[str, Any], names: tuple[str, str] = ("a", "b")) -> str
     spread = f" (95% interval {low:+,.4g} to {high:+,.4g})" if math.isfinite(low) else ""
     if result["verdict"] != "inconclusive":
         verdict = f"{names[result['verdict'] == 'b']} is better"
-    elif result["seeds_needed"] is None:
-        verdict = f"inconclusive: too close to settle with {stats.MAX_SEEDS:,} seeds"
+    elif not math.isfinite(low):
+        verdict = f"inconclusive: a verdict takes at least {stats.MIN_SEEDS} seeds a side"
+    elif (more := result["seeds_needed"]) is None:
+        verdict = f"inconclusive: even {stats.MAX_SEEDS:,} seeds might not settle it"
     else:
         verdict = (
-            f"inconclusive: about {(more := result['seeds_needed'])} more seed{'s' * (more > 1)} a side would settle it"
+            f"inconclusive: about {more} more seed{'s' * (more > 1)} a side would likely settle it, if they differ"
         )
-    return f"{before:,.5g} -> {after:,.5g}, a difference of {result['difference']:+,.4g}{spread}; {verdict}"
+    unit = f" ({MEASURES[result['measure']]})" if result.get("measure", "greedy") != "greedy" else ""
+    return f"{before:,.5g} -> {after:,.5g}{unit}, a difference of {result['difference']:+,.4g}{spread}; {verdict}"

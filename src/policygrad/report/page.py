@@ -1,7 +1,11 @@
-"""One self-contained HTML page about some runs. It has no scripts, and every text in it is escaped."""
+"""One self-contained HTML page about some runs. It has no scripts, and every text in it is escaped.
+
+It is made to be shared, so whatever comes from the user passes through `runs.sharing`.
+"""
 
 import base64
 import functools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +16,7 @@ from policygrad.doctor.diagnosis import diagnose
 from policygrad.errors import BadInput, shell
 from policygrad.report import figures
 from policygrad.report.tradeoff import tradeoff_panels
-from policygrad.runs import journal
+from policygrad.runs import journal, sharing
 from policygrad.runs.files import read_json
 from policygrad.runs.groups import Group, differences
 
@@ -30,36 +34,78 @@ def render_page(paths: Sequence[Path | str]) -> str:
         raise BadInput(f"A report takes 1 to {MAX_GROUPS} runs or folders of seeds, not {len(paths)}.")
     groups = [Group.open(path) for path in paths]
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"), autoescape=True)
+    private = [
+        value
+        for group in groups
+        for run in group.runs
+        for name, value in run.recorded_settings.items()
+        if _is_private(group, name)
+    ]
+    secrets = set(sharing.secrets_in(private))
+    folders = {folder for group in groups for folder in (group.path, *(run.path for run in group.runs))}
+    names = [sharing.text(sharing.path(group.path), secrets) for group in groups]
+    names = [f"{name} ({index + 1})" if names.count(name) > 1 else name for index, name in enumerate(names)]
     return template.render(
-        groups=[_about(group, index) for index, group in enumerate(groups)],
+        groups=[_about(group, index, secrets) | {"name": names[index]} for index, group in enumerate(groups)],
         curves={title: _image(functools.partial(_curves, groups, name)) for name, title in CURVES.items()},
-        differences=differences(groups),
-        journal=journal.read(
-            {folder for group in groups for folder in (group.path, *(run.path for run in group.runs))}
-        ),
+        differences={
+            name: [_setting(group, name, value) for group, value in zip(groups, values)]
+            for name, values in differences(groups).items()
+        },
+        journal=[entry.shareable(secrets) for entry in journal.read(folders)],
     )
 
 
-def _about(group: Group, index: int) -> dict[str, Any]:
+def _about(group: Group, index: int, secrets: set[str]) -> dict[str, Any]:
     scores = [run.summary["evaluation"] for run in group.runs if "evaluation" in run.summary]
     measured = [file for run in group.runs if (file := run.path / "measure.json").exists()]
     measurement = read_json(measured[0]) if measured else None
+    diagnosis = diagnose(group)
     return {
-        "name": str(group.path),
         "colour": figures.colour(index),
-        "settings": group.settings,
+        "settings": {name: _setting(group, name, value) for name, value in group.settings.items()},
         "seeds": len(group.runs),
         "steps": int(max((history["steps"][-1] for history in group.histories if len(history)), default=0)),
         "scores": {
             name: f"{sum(score[name] for score in scores) / len(scores):,.5g}" if scores and name in scores[0] else "-"
             for name in ("greedy", "sampled", "random")
         },
-        "troubles": group.troubles(),
-        "diagnosis": diagnose(group),
-        "measurable": shell(group.runs[0].path) if group.runs[0].is_ours else None,
+        "cut_at": sorted({score["step_cap"] for score in scores if score.get("cut_episodes")}),
+        # An error's text is the environment's own, and may quote anything.
+        "troubles": [
+            f"{sharing.text(sharing.path(run.path), secrets)} "
+            + ("failed. Its summary.json has the error." if "error" in run.summary else "is unfinished.")
+            for run in group.runs
+            if run.summary.get("status") != "finished"
+        ],
+        "diagnosis": diagnosis,
+        "findings": [
+            {name: getattr(finding, name) for name in ("id", "severity", "title")}
+            | {
+                "evidence": sharing.text(finding.evidence, secrets),
+                "command": sharing.command(finding.command, secrets),
+            }
+            for finding in diagnosis.findings
+        ],
+        "measure": group.runs[0].is_ours
+        and sharing.command(shell("policygrad", "measure", group.runs[0].path), secrets),
         "measurement": measurement,
         "tradeoff": [_image(panel) for panel in tradeoff_panels(measurement)] if measurement else [],
     }
+
+
+def _is_private(group: Group, name: str) -> bool:
+    """An environment's arguments, and whatever another trainer recorded under a name that is unknown to us."""
+    known = {"env", "env source", "trainer", "algo", *group.runs[0].info.get("setting_names", {}).values()}
+    return name.endswith("env_args") or not (all(run.is_ours for run in group.runs) or name in known)
+
+
+def _setting(group: Group, name: str, value: Any) -> Any:
+    if isinstance(value, dict) and isinstance(value.get("mixed"), list) and len(value) == 1:
+        return {"mixed": [_setting(group, name, each) for each in value["mixed"]]}
+    if _is_private(group, name):
+        return sharing.arguments(value) if name.endswith("env_args") else sharing.value(value)
+    return sharing.path(value) if isinstance(value, str) and re.search(r"[\\/]", value) else value
 
 
 def _curves(groups: Sequence[Group], name: str, axes: figures.Axes) -> None:

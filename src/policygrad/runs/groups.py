@@ -41,24 +41,47 @@ class Group:
         return [
             f"{run.path} failed: {run.summary['error']}" if "error" in run.summary else f"{run.path} is unfinished."
             for run in self.runs
-            if run.summary.get("status") != "finished"
+            if not _finished(run)
         ]
 
-    def final_returns(self) -> list[float]:
-        """Greedy scores, or the last tenth of training where there are none. NaN for a seed that did not finish."""
-        return [
-            run.summary["evaluation"]["greedy"] if "evaluation" in run.summary else _stretch(run, history, -1)
-            for run, history in zip(self.runs, self.histories)
-        ]
+    def final_returns(self, measure: str | None = None) -> list[float]:
+        """Greedy scores, or the last tenth of a training metric. NaN for a seed that did not finish.
 
-    def areas(self) -> list[float]:
+        To set several groups side by side, give each their `common_measure`.
+        """
+        if (measure := measure or common_measure([self])) == "greedy":
+            return [run.summary["evaluation"]["greedy"] if _finished(run) else math.nan for run in self.runs]
+        return [_stretch(run, history, measure, -1) for run, history in zip(self.runs, self.histories)]
+
+    def areas(self, metric: str | None = None) -> list[float]:
         """The area under each learning curve, divided by its length: the mean return during training."""
-        return [_stretch(run, history, 0) for run, history in zip(self.runs, self.histories)]
+        metric = metric or common_metric([self])
+        return [_stretch(run, history, metric, 0) for run, history in zip(self.runs, self.histories)]
 
 
-def return_curve(history: History, points: int) -> np.ndarray:
+def common_measure(groups: Sequence[Group]) -> str:
+    """A final score that means the same for every finished run: `greedy`, `return` or `reward_mean`."""
+    evaluations = [run.summary.get("evaluation", {}) for group in groups for run in group.runs if _finished(run)]
+    if not all("greedy" in evaluation for evaluation in evaluations):
+        return common_metric(groups)
+    caps = {evaluation.get("step_cap") for evaluation in evaluations}
+    if len(caps) == 1 or not any(evaluation.get("cut_episodes") for evaluation in evaluations):
+        return "greedy"
+    # A return that was cut short grows with the cap. And where episodes stopped ending, the logged returns are old.
+    still_ending = all(
+        np.isfinite(history["return"][-max(len(history) // 10, 1) :]).any() for _, history in _finished_runs(groups)
+    )
+    return "return" if still_ending else "reward_mean"
+
+
+def common_metric(groups: Sequence[Group]) -> str:
+    """The training return, unless some run has none, as when its episodes never end."""
+    return "return" if all("return" in history for _, history in _finished_runs(groups)) else "reward_mean"
+
+
+def return_curve(history: History, points: int, metric: str | None = None) -> np.ndarray:
     """The training return at evenly spaced steps. A task whose episodes never end has its reward per step."""
-    steps, returns = history.curve("return" if "return" in history else "reward_mean", points)
+    steps, returns = history.curve(metric or ("return" if "return" in history else "reward_mean"), points)
     if not len(steps):
         return np.full(points, np.nan)
     return np.interp((np.arange(points) + 0.5) / points * history["steps"][-1], steps, returns)
@@ -73,7 +96,15 @@ def differences(groups: Sequence[Group]) -> dict[str, list[Any]]:
     return differing | ({"env source": code} if "env" not in differing and len(set(code) - {""}) > 1 else {})
 
 
-def _stretch(run: RunFolder, history: History, first_tenth: int) -> float:
-    if run.summary.get("status") != "finished":
+def _finished(run: RunFolder) -> bool:
+    return run.summary.get("status") == "finished"
+
+
+def _finished_runs(groups: Sequence[Group]) -> list[tuple[RunFolder, History]]:
+    return [(run, history) for group in groups for run, history in zip(group.runs, group.histories) if _finished(run)]
+
+
+def _stretch(run: RunFolder, history: History, metric: str, first_tenth: int) -> float:
+    if not _finished(run):
         return math.nan
-    return float(return_curve(history, 50).reshape(10, 5)[first_tenth:].mean())
+    return float(return_curve(history, 50, metric).reshape(10, 5)[first_tenth:].mean())

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from policygrad.errors import log
+from policygrad.runs import sharing
 from policygrad.runs.files import writing
 
 FILE = "journal.jsonl"
@@ -23,6 +24,13 @@ class Entry(NamedTuple):
     @property
     def lines(self) -> dict[str, str]:
         return {"Task": self.task, "Change": f"{self.change}, because: {self.why}", "Result": self.result}
+
+    def shareable(self, secrets: Iterable[str] = ()) -> "Entry":
+        change, quoted = sharing.change(self.change)
+        secrets = [*secrets, *quoted]
+        task = re.sub(r"(?<= seeds \().*(?=\)$)", lambda run: sharing.path(run[0]), self.task)
+        task, why, result = (sharing.text(line, secrets) for line in (task, self.why, self.result))
+        return Entry(self.time, task, change, why, result)
 
 
 def append(entry: Entry, folders: Iterable[Path]) -> None:
@@ -45,10 +53,11 @@ def read(folders: Iterable[Path]) -> list[Entry]:
 
 
 def to_markdown(entries: Iterable[Entry]) -> str:
+    """Markdown is for sharing, so it leaves out secrets and absolute paths."""
     sections = (
         f"## {_literal(entry.time)}\n\n"
         + "".join(f"- **{name}:** {_literal(text)}\n" for name, text in entry.lines.items())
-        for entry in entries
+        for entry in map(Entry.shareable, entries)
     )
     return "\n".join(["# Journal\n", *sections])
 

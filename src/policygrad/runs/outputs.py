@@ -12,8 +12,8 @@ SIGNATURES = {
     ".html": rb"<!doctype html>.{0,500}<title>policygrad report</title>",
     ".md": rb"# Journal\r?\n(\r?\n## [^\n]*\n\r?\n(- \*\*(Task|Change|Result):\*\* [^\n]*\n){3})*\Z",
     ".onnx": rb"\x08.\x12\x0apolicygrad",
-    # Plots from version 0.1 name no software, and have 110 dots per inch.
-    ".png": rb"\x89PNG.{21}.{8}(tEXtSoftware\x00policygrad|pHYs(\x00\x00\x10\xeb){2})",
+    # Plots from version 0.1 name no software, and are known by their height and their 110 dots per inch.
+    ".png": rb"\x89PNG(.{33}tEXtSoftware\x00policygrad|.{18}\x01[\xe4\xce].{13}pHYs(\x00\x00\x10\xeb){2})",
     ".gif": rb"GIF89a.{0,900}\x21\xfe\x0apolicygrad\x00",
     ".json": rb'\{\n(?=.*\n  "(recommended_lam|confirmation)": )(?=.*\n  "(estimators|cells)": )',
 }
