@@ -17,14 +17,19 @@ import os, pathlib, signal
 from neighbour import Plain
 
 class Mine(Plain):
+    def __init__(self, near, far):
+        super().__init__()
+        self.bonus = float(open(near).read()) + float(open(far).read())
+        self.far = far
+
     def pay(self, action):
         if self.steps == 200 and (node := os.environ.get("RAY_RAYLET_PID")):
             notes = pathlib.Path({notes!r})
-            (notes / f"node-{{node}}").write_text(__file__)
+            (notes / f"node-{{node}}").write_text(f"{{__file__}} {{self.far}}")
             if not (notes / "killed").exists():
                 (notes / "killed").touch()
                 os.kill(os.getpid(), signal.SIGKILL)
-        return action + self.np_random.random()
+        return action + self.bonus + self.np_random.random()
 """
 
 
@@ -37,9 +42,12 @@ def test_two_ray_nodes_match_local_processes_and_outlive_a_killed_worker(tmp_pat
     Path("home/ray_bootstrap_config.yaml").write_text("{}")
     Path("user/mine.py").write_text(ENVIRONMENT.format(notes=str(tmp_path / "notes")))
     shutil.copy(TESTS / "own_envs.py", "user/neighbour.py")
+    Path("user/near.csv").write_text("1")
+    Path("far.csv").write_text("2")
+    data = f"--env-arg near=near.csv --env-arg far={tmp_path}/far.csv"
     commands = [
-        "train mine.py:Mine --steps 3000 --seeds 4 --out ray",
-        "sweep mine.py:Mine --steps 1000 --vary lam=0.5 --seeds 1 --out sweep",
+        f"train mine.py:Mine {data} --steps 3000 --seeds 4 --out ray",
+        f"sweep mine.py:Mine {data} --steps 1000 --vary lam=0.5 --seeds 1 --out sweep",
     ]
     with tempfile.TemporaryDirectory(prefix="ray") as short_path:
         settings = {
@@ -53,13 +61,13 @@ def test_two_ray_nodes_match_local_processes_and_outlive_a_killed_worker(tmp_pat
         done = subprocess.run(scenario, env=os.environ | settings, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stdout + done.stderr
 
-    cli(*commands[0].replace("ray", "local").split(), cwd="user")
+    cli(*commands[0].replace("--out ray", "--out local").split(), cwd="user")
     assert all(same_weights(f"user/ray/seed-{seed}", f"user/local/seed-{seed}") for seed in range(4))
     assert json.loads(Path("user/sweep/sweep.json").read_text())["winner"] == {"lam": 0.5}
     assert Path("notes/killed").exists()
     imported = [note.read_text() for note in Path("notes").glob("node-*")]
     assert len(imported) == 2
-    assert not any(file.startswith(str(tmp_path)) for file in imported)
+    assert not any(file.startswith(str(tmp_path)) for note in imported for file in note.split())
 
 
 def test_a_cluster_that_is_not_there():

@@ -20,7 +20,7 @@ def pump(name, state, env):
 def test_step_for_step(name):
     twin, env, rng = TWINS[name], gym.make(name), np.random.default_rng(0)
     assert (twin.observation_space, twin.action_space) == (env.observation_space, env.action_space)
-    assert twin.max_episode_steps == env.spec.max_episode_steps == TWINNED[name]
+    assert twin.max_episode_steps == env.spec.max_episode_steps == TWINNED[name][1]
     step, observe, ends = jax.jit(twin.step), jax.jit(twin.observe), 0
     env.reset(seed=0)
     env.action_space.seed(0)
@@ -55,3 +55,23 @@ def test_auto_takes_a_twin_only_for_the_very_same_task(monkeypatch):
     assert Plan.new(gym.wrappers.ClipAction(gym.make("Pendulum-v1")), {}).backend == "gymnasium"
     monkeypatch.setattr(gym.spec("Pendulum-v1"), "kwargs", {"g": 3.0})
     assert Plan.new("Pendulum-v1", {}).backend == "gymnasium"
+
+
+@pytest.mark.parametrize(
+    ("name", "patched", "value"),
+    [
+        ("Acrobot-v1", "acrobot.AcrobotEnv.LINK_MASS_2", 3.0),
+        ("Acrobot-v1", "acrobot.wrap", lambda angle, low, high: angle),
+        ("Pendulum-v1", "pendulum.DEFAULT_X", 0.1),
+        ("CartPole-v1", "cartpole.CartPoleEnv.step", lambda self, action: None),
+    ],
+)
+def test_a_patched_class_has_no_twin(name, patched, value, monkeypatch):
+    assert Plan.new(name, {}).backend == "compiled"
+    monkeypatch.setattr(f"gymnasium.envs.classic_control.{patched}", value)
+    assert Plan.new(name, {}).backend == "gymnasium"
+
+
+def test_an_id_registered_to_another_class_has_no_twin(monkeypatch):
+    monkeypatch.setattr(gym.spec("CartPole-v1"), "entry_point", gym.spec("Acrobot-v1").entry_point)
+    assert Plan.new("CartPole-v1", {}).backend == "gymnasium"

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from policygrad.api.progress import progress_bar
-from policygrad.api.training import Run, plan_run
+from policygrad.api.training import Run, Runs, plan_run
 from policygrad.errors import BadInput, Interrupted, shell
 from policygrad.experiments import sweep as sweeping
 from policygrad.experiments.changes import Experiment, each_and_all
 from policygrad.experiments.executors import Executor
 from policygrad.experiments.trials import Trial, check_count, seed_trials
-from policygrad.runs.folder import RunFolder, check_free, fresh_path, is_run, runs_in
+from policygrad.runs.folder import RunFolder, RunPath, check_free, fresh_path, is_run, runs_in
 from policygrad.settings import canonical
 
 
@@ -24,7 +24,7 @@ def train_seeds(
     config: Path | str | None = None,
     preset: str | None = None,
     **settings: Any,
-) -> list[Run]:
+) -> Runs:
     """One run per seed, counting from `seed`. A failed one has an `error`."""
     where = _where(settings)
     plan = plan_run(env, config, preset, settings)
@@ -35,22 +35,23 @@ def train_seeds(
     with executing(**where) as executor:
         trials = seed_trials(plan, folder, range(plan.settings.seed, plan.settings.seed + seeds))
         _finish(folder, trials, executor)
-    return [Run.of(RunFolder(folder / trial.path.name)) for trial in trials]
+    return Runs(Run.of(RunFolder(folder / trial.path.name)) for trial in trials)
 
 
-def resume_seeds(folder: Path | str, *, env: Any = None, **settings: Any) -> list[Run]:
+def resume_seeds(folder: RunPath | Sequence[Run], *, env: Any = None, **settings: Any) -> Runs:
     """`resume` for every run in a folder of seeds."""
     from policygrad.training.jobs import reopen
 
     runs = runs_in(folder)
     with executing(**_where(settings)) as executor:
         plans, starts = zip(*(reopen(run, env, settings) for run in runs))
-        _finish(folder, [Trial(run.path.resolve(), plan.task.source) for run, plan in zip(runs, plans)], executor)
-    return [Run.of(RunFolder(run.path), start) for run, start in zip(runs, starts)]
+        trials = [Trial.of(run.path.resolve(), plan) for run, plan in zip(runs, plans) if plan]
+        _finish(runs[0].path.parent if len(runs) > 1 else runs[0].path, trials, executor)
+    return Runs(Run.of(RunFolder(run.path), start) for run, start in zip(runs, starts))
 
 
 def try_change(
-    run: Path | str,
+    run: RunPath,
     changes: Mapping[str, Any],
     why: str = "no reason given",
     *,
@@ -62,7 +63,7 @@ def try_change(
     """Rerun with the changes and compare: a is the original. Several changes also run alone, listed under `arms`."""
     if not changes:
         raise BadInput("Name a change, as in --set lam=0.9.")
-    experiment = Experiment(run, seeds, env, Path(out) if out else None)
+    experiment = Experiment(run, seeds, env, _path(out))
     for change in each_and_all(changes):
         experiment.add(change, why)
     with executing(**where) as executor:
@@ -84,14 +85,14 @@ def sweep(
     where = _where(settings)
     if both := set(map(canonical, vary)) & set(map(canonical, settings)):
         raise BadInput(f"{min(both)} is both varied and fixed. Keep one.")
-    if out is not None and is_run(Path(out)):
-        check_free(Path(out))
+    if out is not None and is_run(Path(out).expanduser()):
+        check_free(Path(out).expanduser())
     with executing(**where) as executor:
         return sweeping.sweep(
             lambda cell: plan_run(env, config, preset, settings | cell),
             vary,
             seeds,
-            Path(out) if out else None,
+            _path(out),
             executor,
         )
 
@@ -101,7 +102,7 @@ def run_lesson(name: str, *, seeds: int | None = None, out: Path | str | None = 
     from policygrad.experiments.lessons import teach
 
     with executing(**where) as executor:
-        return teach(name, seeds, Path(out) if out else None, executor)
+        return teach(name, seeds, _path(out), executor)
 
 
 @contextlib.contextmanager
@@ -119,6 +120,10 @@ def _finish(folder: Path | str, trials: Sequence[Trial], executor: Executor) -> 
         executor.run(trials)
     except KeyboardInterrupt as stop:
         raise Interrupted.after(stop, f"To go on: policygrad resume {shell(folder)}") from None
+
+
+def _path(out: Path | str | None) -> Path | None:
+    return Path(out).expanduser() if out else None
 
 
 def _where(settings: dict[str, Any]) -> dict[str, Any]:

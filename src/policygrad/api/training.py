@@ -9,9 +9,11 @@ from typing import Any
 from policygrad.api.policies import load
 from policygrad.api.progress import progress_bar, show_finding
 from policygrad.doctor.live import Watch
+from policygrad.envs.addresses import check_arguments, is_own, run_around, upgraded
+from policygrad.envs.records import recorded_source
 from policygrad.errors import BadInput, RunFailed
 from policygrad.policy.policy import Policy
-from policygrad.runs.folder import RunFolder, check_free, fresh_path
+from policygrad.runs.folder import RunFolder, RunPath, check_free, fresh_path, is_run
 from policygrad.runs.history import History
 from policygrad.runs.log import Callback
 from policygrad.settings import Settings, read_config
@@ -20,7 +22,7 @@ from policygrad.training.plan import Plan
 
 @dataclass(frozen=True)
 class Run:
-    """A run that has ended."""
+    """A run that has ended. It stands for its folder wherever a path is taken."""
 
     path: Path
     backend: str
@@ -56,9 +58,19 @@ class Run:
     def policy(self) -> Policy:
         return load(self.path)
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     def __repr__(self) -> str:
         greedy = self.evaluation and self.evaluation["greedy"]
         return f"Run(path={str(self.path)!r}, steps={self.steps}, greedy={greedy})"
+
+
+class Runs(list[Run]):
+    """The runs of several seeds. The list stands for their folder wherever a path is taken."""
+
+    def __fspath__(self) -> str:
+        return str(self[0].path.parent)
 
 
 def train(
@@ -85,7 +97,7 @@ def train(
 
 
 def resume(
-    run: Path | str, *, env: Any = None, callback: Callback | None = None, progress: bool = True, **settings: Any
+    run: RunPath, *, env: Any = None, callback: Callback | None = None, progress: bool = True, **settings: Any
 ) -> Run:
     """Go on from the last checkpoint. `steps` is the new total."""
     folder = RunFolder(run)
@@ -99,9 +111,25 @@ def plan_run(env: Any, config: Path | str | None, preset: str | None, settings: 
     if "seeds" in settings:
         raise BadInput("For several seeds, call policygrad.train_seeds(env, seeds=N).")
     file = Path(config).expanduser() if config is not None else None
-    if env is None and (env := read_config(file).get("env") if file else None) is None:
+    named = read_settings(file) if file else {}
+    if file and is_run(file.parent) and isinstance(arguments := named.get("env_args", {}), dict):
+        run, given = RunFolder(file.parent), settings.get("env_args") or {}
+        # The user answers for the arguments that they give, and for those alone.
+        stored = {name: value for name, value in arguments.items() if name not in given}
+        stored = arguments if is_own(upgraded(run.info["env"]), arguments) else stored
+        check_arguments(upgraded(run.info["env"]), run.path, stored)
+        env = recorded_source(run.info["env"], run.path, stored, option="") if env is None else env
+    if env is None and (env := named.get("env")) is None:
         raise BadInput("Name an environment, as in: policygrad train CartPole-v1")
     return Plan.new(env, settings, file, preset)
+
+
+def read_settings(file: Path) -> dict[str, Any]:
+    """A config file. One in a run folder may be a stranger's, and policygrad never writes an `env` there."""
+    config = read_config(file)
+    if "env" in config and run_around(file.resolve()):
+        raise BadInput(f"{file} lies in a run folder, so it may not choose the code to run. Remove its env line.")
+    return config
 
 
 @contextlib.contextmanager
@@ -129,4 +157,5 @@ def _watching(callback: Callback | None, progress: bool) -> Iterator[Callable[[R
                 from policygrad.report.curve import write_curve
 
                 with contextlib.suppress(RunFailed):  # a full disk has been reported already
-                    write_curve(run, history)
+                    if is_run(run.path):
+                        write_curve(run, history)

@@ -9,7 +9,6 @@ import policygrad
 from policygrad.cli import options, text
 from policygrad.errors import BadInput, shell
 from policygrad.runs.folder import is_run
-from policygrad.settings import read_config
 
 
 def _result(run: "policygrad.Run") -> dict[str, Any]:
@@ -85,8 +84,11 @@ def train(env: str | None, seeds: int | None, settings: dict[str, Any], **named:
 @options.prints(_summary)
 def resume(run: str, env: str | None, config: str | None, settings: dict[str, Any], **named: Any) -> dict[str, Any]:
     """Go on from RUN's last checkpoint. RUN may be a folder of seeds. --steps gives a new total."""
-    changes: dict[str, Any] = (read_config(Path(config)) if config else {}) | settings | ({"env": env} if env else {})
-    is_group = not is_run(Path(run))
+    from policygrad.api.training import read_settings
+
+    changes = read_settings(Path(config).expanduser()) if config else {}
+    changes |= settings | ({"env": env} if env else {})
+    is_group = not is_run(Path(run).expanduser())
     changes |= _where(named, is_group)
     if is_group:
         return _group(policygrad.resume_seeds(run, **changes))

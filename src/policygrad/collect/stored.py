@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from policygrad.collect.evaluate import STEP_CAP
-from policygrad.envs.source import Source
+from policygrad.envs.records import open_recorded
 from policygrad.envs.task import Task
 from policygrad.envs.workers import AnyPool, open_pool
 from policygrad.policy.policy import Policy
@@ -15,7 +15,7 @@ from policygrad.runs.folder import RunFolder
 
 def load_stored(run: RunFolder, saved: Saved, env: Any) -> tuple[Policy, Task, int]:
     """The policy, its task, and the step cap of an episode."""
-    policy, task = Policy.from_tensors(*saved), Task.open(Source.recorded(run.info["env"], env), run.settings)
+    policy, task = Policy.from_tensors(*saved), open_recorded(run, env)
     policy.check_fits(task.observations, task.actions, task.name)
     return policy, task, task.limit or run.summary.get("evaluation", {}).get("step_cap", STEP_CAP)
 

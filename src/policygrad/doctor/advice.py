@@ -1,8 +1,7 @@
 """A cure in the words of the trainer that made the run."""
 
 import math
-import os
-from pathlib import Path
+import re
 from typing import Any
 
 from policygrad.errors import shell
@@ -25,15 +24,21 @@ def advise(run: RunFolder, cures: dict[str, Any]) -> tuple[dict[str, Any], str]:
     usable = {name: value for name, value in cures.items() if now.get(name) != value and _has(run, name)}
     name, value = next(iter((usable or cures).items()))
     if run.is_ours:
-        env = run.info["env"]["address"] or f"FILE.py:{run.info['env']['name']}"
-        env = env.removeprefix(f"{Path.cwd()}{os.sep}")
+        env = _naming(run.info["env"])
         flag = f"--{name.replace('_', '-')}"
         option = [flag if value else f"--no-{flag[2:]}"] if isinstance(value, bool) else [flag, str(value)]
-        return {name: value}, shell("policygrad", "train", env, "--config", run.path / "settings.json", *option)
+        return {name: value}, shell("policygrad", "train", *env, "--config", run.path / "settings.json", *option)
     name = run.info["setting_names"].get(name, name)
     if run.info["trainer"] == STABLE_BASELINES:
         return _for_stable_baselines(run.recorded_settings, name, value)
     return {name: value}, f"{name} = {value!r}"
+
+
+def _naming(env: dict[str, Any]) -> list[str]:
+    """A pasted line counts as the user's own choice, so it names no code. `train` checks what the run names."""
+    if env["address"] is None:
+        return [f"FILE.py:{env['name']}"]
+    return [env["address"]] if re.fullmatch(r"\w[\w./-]*", env["address"]) else []
 
 
 def _has(run: RunFolder, name: str) -> bool:

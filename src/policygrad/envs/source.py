@@ -1,24 +1,30 @@
 """How to make an environment: from an id, `module:Name`, `file.py:Name`, a class, a factory or an instance."""
 
-import copy
-import hashlib
-import importlib
+import dataclasses
 import inspect
 import re
-import sys
+import weakref
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from policygrad import runtime
-from policygrad.envs import tasks
-from policygrad.errors import BadInput, describe, log, suggestion
+from policygrad.envs import code, tasks
+from policygrad.envs.copying import copy_env
+from policygrad.envs.identity import Identity, Survey
+from policygrad.envs.importing import file_of, forget_edited, import_member, import_place
+from policygrad.envs.patches import Patch, in_library
+from policygrad.errors import BadInput, describe, did_you_mean
 
 tasks.register()
 EXTRAS = ("box2d", "mujoco")
+CLASSIC_CONTROL = "gymnasium.envs.classic_control"
+_outdated: weakref.WeakKeyDictionary[Any, Path] = weakref.WeakKeyDictionary()
+"""Classes and functions that the user still holds, though their file has changed."""
 
 
 @dataclass(frozen=True)
@@ -29,16 +35,18 @@ class Source:
     file: Path | None = None
     given: Any = field(default=None, compare=False)
     """The class, factory or instance, where the user passed one."""
-    spec: gym.envs.registration.EnvSpec | None = field(default=None, compare=False)
+    spec: EnvSpec | None = field(default=None, compare=False)
     """A registered id's entry, which a child process may lack."""
+    project: Path | None = None
+    """A further folder that the file may import from."""
 
     @classmethod
-    def of(cls, env: Any) -> "Source":
+    def of(cls, env: Any, project: Path | None = None) -> "Source":
         if isinstance(env, Source):
             return env
         runtime.prepare()
         if isinstance(env, str | Path):
-            return _from_text(str(env))
+            return _from_text(str(env), project)
         if _is_instance(env):
             spec = getattr(env, "spec", None)
             return cls(spec.id if spec else type(getattr(env, "unwrapped", env)).__name__, None, given=env)
@@ -46,25 +54,34 @@ class Source:
             raise BadInput(f"{env!r:.60} is no environment. Give an id, a class, a function or an instance.")
         return _from_callable(env)
 
-    @classmethod
-    def recorded(cls, record: dict[str, Any], override: Any = None) -> "Source":
-        """The environment of a stored run, or the one that the user names in its place."""
-        if override is None and record["address"] is None:
-            raise BadInput(
-                f"{record['name']} was passed as an object that no file or module names. Give it again, as --env "
-                "FILE.py:Name or env=."
-            )
-        try:
-            source = cls.of(record["address"] if override is None else override)
-        except BadInput as error:
-            raise BadInput(f"{error}{' If it has moved, give --env.' if override is None else ''}") from None
-        if record["sha256"] and source.record()["sha256"] not in (record["sha256"], None):
-            log.warning(f"{source.file} has changed since this run began, so results may differ.")
-        return source
+    @cached_property
+    def target(self) -> Any:
+        """The spec, class, factory or instance. It is imported once, so an edit cannot change a run half way."""
+        if self.given is not None:
+            return self.given
+        target = self.spec or import_member(self.address or "", self.project)
+        if isinstance(target, EnvSpec) and (entry_point := _users_entry_point(target)):
+            return dataclasses.replace(target, entry_point=import_member(entry_point))
+        return target
 
-    def record(self) -> dict[str, Any]:
-        digest = hashlib.sha256(self.file.read_bytes()).hexdigest() if self.file else None
-        return {"name": self.name, "address": self.address, "sha256": digest}
+    @cached_property
+    def patches(self) -> list[Patch]:
+        """What this process has changed in the environment's modules."""
+        return self.library_patches + self.identity({}).patches
+
+    @property
+    def library_patches(self) -> list[Patch]:
+        module = str(self.spec.entry_point if self.spec else "").partition(":")[0]
+        checked = (module, f"{CLASSIC_CONTROL}.utils") if module.startswith(CLASSIC_CONTROL) else ()
+        return [patch for name in checked for patch in in_library(name)]
+
+    def identity(self, arguments: dict[str, Any]) -> Identity:
+        survey, target = Survey(), self.target
+        if self.file and not code.is_installed(self.file):
+            survey.add_code(self.file.resolve(), self.project)
+        survey.add((target, [patch[1:] for patch in self.library_patches]))
+        survey.add_arguments(arguments)
+        return survey.identity()
 
     @property
     def is_instance(self) -> bool:
@@ -75,104 +92,100 @@ class Source:
         if self.is_instance:
             if arguments:
                 raise BadInput(f"An instance of {self.name} is already made, so it takes no env_args. Pass its class.")
-            return self.given if original else copy.deepcopy(self.given)
+            return self.given if original else copy_env(self.given)
         try:
-            target = self.spec or (_import(self.address or "") if self.given is None else self.given)
-            if isinstance(target, str | gym.envs.registration.EnvSpec):
+            if isinstance(self.target, EnvSpec):
                 # Our own checks cover every step, and Gymnasium's would only warn about the first.
                 defaults: dict[str, Any] = {"disable_env_checker": True, "max_episode_steps": limit}
-                return gym.make(target, **defaults | arguments)
-            return copy.deepcopy(target) if _is_instance(target) and not arguments else target(**arguments)
+                return gym.make(self.target, **defaults | arguments)
+            return copy_env(self.target) if _is_instance(self.target) and not arguments else self.target(**arguments)
         except Exception as error:
             extra = next((extra for extra in EXTRAS if extra in str(error).lower()), None)
             if extra and isinstance(error, gym.error.DependencyNotInstalled):
                 raise BadInput(f"{self.name} needs {extra}. In policygrad's folder: pip install '.[{extra}]'") from None
-            cure = "Check its arguments (--env-arg NAME=VALUE)." if isinstance(error, TypeError) else "Mend it first."
-            raise BadInput(f"Cannot make {self.name}: {describe(error)}. {cure}") from error
+            raise BadInput(f"Cannot make {self.name}: {describe(error)}. {self._cure(error, arguments)}") from error
+
+    def _cure(self, error: Exception, arguments: dict[str, Any]) -> str:
+        # Text where a table belongs shows as a missing attribute, or as a text that is indexed by a column's name.
+        got_text = arguments and re.search(r"'(str|list|dict)' object|(string|list) indices", str(error))
+        if not (got_text or isinstance(error, TypeError)):
+            return "Mend it first."
+        cure = "Check its arguments (--env-arg NAME=VALUE)."
+        if got_text or "required" in str(error):
+            cure += (
+                " If one is an object, such as a DataFrame, write a function that loads it and returns the "
+                "environment, and name that: FILE.py:make_env."
+            )
+        return cure
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A child process imports the target itself, and is told what was patched here."""
+        return {part.name: getattr(self, part.name) for part in dataclasses.fields(self)} | {"patches": self.patches}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.patches:
+            _ = self.target  # which makes its modules importable
+        for patch in self.patches:
+            patch.apply()
 
 
-def import_file(path: Path) -> ModuleType:
-    """Run a user's file as a module, with its neighbours importable. An unchanged file runs once per process."""
-    if not path.is_file():
-        hint = suggestion(path.name, [other.name for other in path.parent.glob("*.py")]) or "Check the path."
-        raise BadInput(f"There is no file {path}. {hint}")
-    code = path.read_bytes()
-    name = f"_policygrad_{path.stem}_{hashlib.sha256(bytes(path.resolve()) + code).hexdigest()[:12]}"
-    if name not in sys.modules:
-        _make_importable(path.resolve().parent)
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(path.resolve())
-        try:
-            exec(compile(code, module.__file__, "exec", dont_inherit=True), module.__dict__)
-        except (Exception, SystemExit) as error:
-            del sys.modules[name]
-            raise BadInput(f"Importing {path} failed: {describe(error)}. Mend the file.") from error
-    return sys.modules[name]
-
-
-def import_member(address: str) -> Any:
-    """What `file.py:name` or `package.module:name` names."""
-    place, _, name = address.rpartition(":")
-    return _member(_import_place(place), place, name)
-
-
-def _import(address: str) -> Any:
-    """A registered id as text, or else the object that the address names."""
-    place, _, name = address.rpartition(":")
-    if not place:
-        return name
-    module = _import_place(place)
-    return name if name in gym.registry and not hasattr(module, name) else _member(module, place, name)
-
-
-def _import_place(place: str) -> ModuleType:
-    if place.endswith(".py"):
-        return import_file(Path(place).expanduser())
-    _make_importable(Path.cwd())
-    try:
-        return importlib.import_module(place)
-    except Exception as error:
-        raise BadInput(f"Cannot import {place}: {describe(error)}. For a file, write FILE.py:Name.") from error
-
-
-def _member(module: ModuleType, place: str, name: str) -> Any:
-    if not hasattr(module, name):
-        own = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
-        raise BadInput(f"{place} has no {name!r}. {suggestion(name, own)}".strip())
-    return getattr(module, name)
-
-
-def _make_importable(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-
-
-def _from_text(text: str) -> Source:
+def _from_text(text: str, project: Path | None) -> Source:
     if text.endswith(".py"):
         raise BadInput(f"Name the environment in the file too, as in {text}:MyEnv.")
     place, _, name = text.rpartition(":")
     if not place:
         if text not in gym.registry:
-            latest = [known for known in sorted(gym.registry) if known.lower().startswith(f"{text.lower()}-v")]
-            hint = f"Did you mean {latest[-1]}?" if latest else suggestion(text, gym.registry)
-            raise BadInput(f"There is no environment {text!r}. {hint or 'Give a Gymnasium id or FILE.py:Name.'}")
+            raise BadInput(f"There is no environment {text!r}. {_hint(text)}")
         return Source(text, text, spec=gym.spec(text))
-    _import(text)
-    file = getattr(_import_place(place), "__file__", None)
-    return Source(name, f"{file}:{name}" if place.endswith(".py") else text, Path(file) if file else None)
+    import_member(text, project)
+    file = file_of(import_place(place, project))
+    return Source(name, f"{file}:{name}" if place.endswith(".py") else text, file, project=project)
+
+
+def _hint(unknown: str) -> str:
+    latest = [known for known in sorted(gym.registry) if known.lower().startswith(f"{unknown.lower()}-v")]
+    if latest:
+        return f"Did you mean {latest[-1]}?"
+    module = "ale_py" if unknown.startswith("ALE/") else "MODULE"
+    near = did_you_mean(unknown, gym.registry) or "Give a Gymnasium id or FILE.py:Name."
+    return f"{near} If another package registers it, put that module first: {module}:{unknown}."
 
 
 def _from_callable(factory: Any) -> Source:
     name = getattr(factory, "__name__", None) or getattr(getattr(factory, "func", None), "__name__", "environment")
+    if edited := _edited_file(factory):
+        return _from_text(f"{edited}:{name}", None)
     module = inspect.getmodule(factory)
-    file = Path(getattr(module, "__file__", None) or "")
-    if module is None or getattr(module, name, None) is not factory or file.suffix != ".py" or not file.is_file():
+    file = file_of(module)
+    if module is None or getattr(module, name, None) is not factory or file is None or file.suffix != ".py":
         return Source(name.strip("<>"), None, given=factory)
+    is_script = module.__name__ == "__main__"
+    place = module.__name__ if module.__package__ and not is_script else file
     # Importing a script that has no main guard would start its training again.
-    if module.__name__ == "__main__" and not re.search(rb"__name__\s*==", file.read_bytes()):
-        return Source(name, None, file.resolve(), factory)
-    place = module.__name__ if module.__package__ else file.resolve()
-    return Source(name, f"{place}:{name}", file.resolve(), factory)
+    if is_script and not re.search(rb"__name__\s*==", file.read_bytes()):
+        return Source(name, None, None, factory)
+    return Source(name, f"{place}:{name}", file, factory)
+
+
+def _edited_file(factory: Any) -> Path | None:
+    """The file of a module's class or function, if its code was edited after the user imported it."""
+    if not (inspect.isclass(factory) or inspect.isfunction(factory)) or factory.__module__ == "__main__":
+        return None
+    module = inspect.getmodule(factory)
+    file = file_of(module) if getattr(module, factory.__name__, None) is factory else None
+    if file and not code.is_installed(file) and forget_edited(code.user_modules(file, code.home_folders(file))):
+        _outdated[factory] = file
+    return _outdated.get(factory)
+
+
+def _users_entry_point(spec: EnvSpec) -> str | None:
+    """The address of an id's class, where Gymnasium could hold an outdated import of it."""
+    if not isinstance(spec.entry_point, str):
+        edited = _edited_file(spec.entry_point)
+        return f"{edited}:{getattr(spec.entry_point, '__name__', '')}" if edited else None
+    file = code.find_module(spec.entry_point.partition(":")[0], code.import_path())
+    return spec.entry_point if file and not code.is_installed(file) else None
 
 
 def _is_instance(env: Any) -> bool:

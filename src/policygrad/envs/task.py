@@ -2,24 +2,27 @@
 
 import contextlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 
+from policygrad.envs.identity import Identity
 from policygrad.envs.jax_env import AsGymnasium, JaxEnv
-from policygrad.envs.source import Source
+from policygrad.envs.source import CLASSIC_CONTROL, Source
+from policygrad.envs.time_limit import ImposedLimit, declared_limit
 from policygrad.errors import BadInput
 from policygrad.policy.actions import ActionCodec, action_codec
 from policygrad.policy.observations import ObservationCodec
 from policygrad.settings import Settings
 
-# The ids of `twins.py` and their time limits, here so that choosing a back end does not import JAX.
+# The ids of `twins.py`, with their classes and time limits, here so that choosing a back end does not import JAX.
 TWINNED = {
-    "CartPole-v1": 500,
-    "Acrobot-v1": 500,
-    "MountainCar-v0": 200,
-    "MountainCarContinuous-v0": 999,
-    "Pendulum-v1": 200,
+    "CartPole-v1": ("cartpole:CartPoleEnv", 500),
+    "Acrobot-v1": ("acrobot:AcrobotEnv", 500),
+    "MountainCar-v0": ("mountain_car:MountainCarEnv", 200),
+    "MountainCarContinuous-v0": ("continuous_mountain_car:Continuous_MountainCarEnv", 999),
+    "Pendulum-v1": ("pendulum:PendulumEnv", 200),
 }
 
 
@@ -42,11 +45,16 @@ class Task:
         try:
             if isinstance(env, gym.vector.VectorEnv) or hasattr(env, "step_async"):
                 raise BadInput("it is a vector environment. Pass a single one, and set num_envs")
+            if hasattr(env, "possible_agents"):
+                raise BadInput(
+                    "it is a PettingZoo environment, for several agents, and policygrad trains one. Wrap it in a "
+                    "gymnasium.Env that plays one agent and moves the others itself"
+                )
             if not all(hasattr(env, name) for name in ("observation_space", "action_space", "reset", "step")):
                 raise BadInput("an environment needs observation_space, action_space, reset and step")
             codecs = ObservationCodec(env.observation_space), action_codec(env.action_space)
             is_jax = isinstance(env, JaxEnv)
-            declared = getattr(env if is_jax else getattr(env, "spec", None), "max_episode_steps", None)
+            declared = env.max_episode_steps if is_jax else declared_limit(env)
         except BadInput as error:
             raise BadInput(f"Cannot use {source.name}: {error}.") from None
         finally:
@@ -59,23 +67,31 @@ class Task:
     def name(self) -> str:
         return self.source.name
 
+    @cached_property
+    def identity(self) -> Identity:
+        return self.source.identity(self.arguments)
+
     def make(self, **extra_arguments: Any) -> Any:
-        """One copy with Gymnasium's interface."""
+        """One copy with Gymnasium's interface, which truncates its episodes at the task's limit."""
         env = self.source.make(self.arguments | extra_arguments, self.imposed_limit, original=not self.copyable)
         if self.is_jax:
             env = AsGymnasium(env)
             env.max_episode_steps = self.limit
+        elif self.imposed_limit:
+            env = ImposedLimit(env, self.imposed_limit)
         return env
 
     @property
     def compiles(self) -> bool:
-        """Whether the very same task exists in JAX. Anyone can register another one under a stock id."""
+        """Whether the very same task exists in JAX. Anyone can patch a stock class, or register another as its id."""
         spec = self.source.spec
         if self.is_jax or spec is None or self.arguments or self.imposed_limit:
             return self.is_jax
-        stock = str(spec.entry_point).startswith("gymnasium.envs.classic_control")
-        unchanged = not spec.kwargs and not spec.additional_wrappers
-        return stock and unchanged and (spec.id, spec.max_episode_steps) in TWINNED.items()
+        if spec.id not in TWINNED or spec.kwargs or spec.additional_wrappers:
+            return False
+        stock_class, stock_limit = TWINNED[spec.id]
+        stock = (spec.entry_point, spec.max_episode_steps) == (f"{CLASSIC_CONTROL}.{stock_class}", stock_limit)
+        return stock and not self.source.library_patches
 
     def compiled(self) -> JaxEnv:
         from policygrad.envs.twins import TWINS

@@ -7,13 +7,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from policygrad.envs.source import Source
+from policygrad.envs.records import open_recorded
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput
 from policygrad.experiments.compare import compare, in_words
 from policygrad.experiments.executors import Executor, cores
-from policygrad.experiments.trials import Trial, check_count, fingerprint, folder_name, label, seed_trials
+from policygrad.experiments.trials import (
+    Trial,
+    check_count,
+    fingerprint,
+    folder_name,
+    label,
+    same_environment,
+    seed_trials,
+)
 from policygrad.runs import journal
+from policygrad.runs.folder import RunPath, runs_in
 from policygrad.runs.groups import Group
 from policygrad.settings import canonical
 from policygrad.training.plan import Plan
@@ -33,18 +42,19 @@ class Arm:
 class Experiment:
     """A run's own settings against changed ones, on the same seeds."""
 
-    def __init__(self, run: Path | str, seeds: int | None = None, env: Any = None, out: Path | None = None) -> None:
-        self.group = Group.open(run)
+    def __init__(self, run: RunPath, seeds: int | None = None, env: Any = None, out: Path | None = None) -> None:
+        self.group = Group(Path(run).expanduser(), runs_in(run))
         first = self.group.runs[0]
-        settings, self._source = first.settings, Source.recorded(first.info["env"], env)
-        self.base = Plan.checked(Task.open(self._source, settings), settings, first.info["preset"])
+        task = open_recorded(first, env)
+        self._source = task.source
+        self.base = Plan.checked(task, first.settings.changed(env_args=task.arguments), first.info["preset"])
         place = self.group.path if self.group.path.name.strip(".") else self.group.path.resolve()
         self.folder = out or place.with_name(f"{place.name}-tries")
         own = [run.settings.seed for run in self.group.runs]
         count = seeds or max(DEFAULT_SEEDS if len(own) < 3 else 0, len(own))
         check_count(count)
-        same = all(run.settings.changed(seed=own[0]) == first.settings for run in self.group.runs)
-        unedited = first.info["env"]["sha256"] == self._source.record()["sha256"]
+        same = all(run.settings.changed(seed=own[0]) == self.base.settings for run in self.group.runs)
+        unedited = all(same_environment(run, self.base) for run in self.group.runs)
         self._reuses = len(own) == count > 1 and same and unedited and not self.group.troubles()
         self._reuses &= not any(run.info["changes"] for run in self.group.runs)
         # A single run is here because it looked bad, so its own seed would flatter any change.

@@ -1,16 +1,20 @@
-"""Trials on a Ray cluster, with no shared disk: code and run folders travel as bytes."""
+"""Trials on a Ray cluster, with no shared disk: code, data and run folders travel as bytes."""
 
 import contextlib
 import dataclasses
+import importlib.util
+import os
+import pickle
 import socket
 import sys
-import sysconfig
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from policygrad.envs.source import Source
+import cloudpickle
+
+from policygrad.envs import code
 from policygrad.errors import BadInput, RunFailed, describe, import_extra
 from policygrad.experiments.trials import Trial
 from policygrad.runs.files import read_json, write_atomically, write_json
@@ -22,9 +26,14 @@ KEPT_AT_HOME = ("run.json", "settings.json")
 
 
 class Parcel(NamedTuple):
-    source: Source
-    main_file: str | None
-    code: Files
+    source: bytes
+    """Pickled, since it can be read only once its code has arrived."""
+    project: Files
+    """The environment's code and data, each under its whole path, so that all keep their places to one another."""
+    working_folder: str
+    import_folders: list[str]
+    moved: dict[str, str]
+    """The arguments that are absolute paths, each with its name in `project`."""
     run: Files
     start: Files
     plot: bool
@@ -32,6 +41,8 @@ class Parcel(NamedTuple):
 
 def on_ray(trials: list[Trial], address: str) -> Iterator[Trial]:
     ray = import_extra("ray", "ray")
+    if address.startswith("ray://") and importlib.util.find_spec("grpc") is None:
+        raise BadInput("A ray:// address needs Ray's client. Run: pip install 'ray[client]'")
     with contextlib.ExitStack() as stack:
         if not ray.is_initialized():
             _check_reachable(address)
@@ -66,57 +77,74 @@ def _check_reachable(address: str) -> None:
 
 
 def _pack(trial: Trial) -> Parcel:
-    source, start = trial.source, trial.run.settings.start_from
-    root = _code_root(source)
-    main_file = source.file.relative_to(root).as_posix() if root and source.file else None
-    code = _read(root, _loaded_files(root)) if root else {}
-    earlier = _read(Path(start), Path(start).glob("*.*")) if start else {}
-    return Parcel(source, main_file, code, _read(trial.path, trial.path.rglob("*")), earlier, trial.plot)
+    source, settings = trial.source, trial.run.settings
+    identity, earlier = source.identity(settings.env_args), Path(settings.start_from or "")
+    project = {_portable(file): file.read_bytes() for file in (*identity.modules.values(), *identity.data)}
+    moved = {}
+    for file, text in identity.data.items():
+        named = Path(text).expanduser()
+        if named.is_absolute():
+            moved[text] = _portable(named.resolve())
+        elif named.is_file() and named.resolve() == file:  # it may be a link
+            project[_portable(Path(os.path.normpath(named.absolute())))] = project[_portable(file)]
+    roots = [code.module_root(name, file) for name, file in identity.modules.items()]
+    if source.file and not code.is_installed(source.file):
+        file, (place, _, name) = Path(os.path.relpath(source.file)), (source.address or "").rpartition(":")
+        address = f"{file}:{name}" if place.endswith(".py") else source.address
+        source = dataclasses.replace(source, address=address, file=file)
+    return Parcel(
+        cloudpickle.dumps(source),
+        project,
+        _portable(Path.cwd()),
+        [_portable(root) for root in dict.fromkeys(roots)],
+        moved,
+        _read(trial.path, trial.path.rglob("*")),
+        _read(earlier, earlier.glob("*.*")) if settings.start_from else {},
+        trial.plot,
+    )
 
 
 def _execute(parcel: Parcel) -> Files:
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        code, run, start = (Path(scratch, name) for name in ("code", "run", "start"))
-        for folder, files in ((code, parcel.code), (run, parcel.run), (start, parcel.start)):
+    with tempfile.TemporaryDirectory() as scratch:
+        project, run, start = (Path(scratch, name).resolve() for name in ("project", "run", "start"))
+        for folder, files in ((project, parcel.project), (run, parcel.run), (start, parcel.start)):
             _write(folder, files)
-        if parcel.start:
-            write_json(run / "settings.json", read_json(run / "settings.json") | {"start_from": str(start)})
-        source = parcel.source
-        if parcel.main_file:
-            place, _, name = (source.address or "").rpartition(":")
-            address = f"{code / parcel.main_file}:{name}" if place.endswith(".py") else source.address
-            source = dataclasses.replace(source, address=address, file=code / parcel.main_file)
-        sys.path.insert(0, str(code))
-        try:
-            Trial(run, source, parcel.plot).execute()
-        finally:
-            sys.path.remove(str(code))
+        settings = read_json(run / "settings.json") | ({"start_from": str(start)} if parcel.start else {})
+        places = {text: str(project / name) for text, name in parcel.moved.items()}
+        write_json(run / "settings.json", settings | {"env_args": _replaced(settings["env_args"], places)})
+        with _inside(project, parcel):
+            Trial(run, pickle.loads(parcel.source), parcel.plot).execute()
         if not (run / "summary.json").exists():
             raise RunFailed("the trial left no summary")
         return {name: data for name, data in _read(run, run.rglob("*")).items() if name not in KEPT_AT_HOME}
 
 
-def _code_root(source: Source) -> Path | None:
-    """The folder from which the user's environment is imported. An installed package is left to the cluster."""
-    if source.file is None or _is_installed(source.file):
-        return None
-    place = (source.address or ".py:").rpartition(":")[0]
-    depth = 0 if place.endswith(".py") else place.count(".") + (source.file.name == "__init__.py")
-    return source.file.parents[depth]
+@contextlib.contextmanager
+def _inside(project: Path, parcel: Parcel) -> Iterator[None]:
+    """Work in the shipped project, and leave none of its modules to the worker's next trial."""
+    working_folder, before = project / parcel.working_folder, list(sys.path)
+    working_folder.mkdir(parents=True, exist_ok=True)
+    sys.path += [str(project / folder) for folder in parcel.import_folders]
+    try:
+        with contextlib.chdir(working_folder):
+            yield
+    finally:
+        sys.path[:] = before
+        for name, module in list(sys.modules.items()):
+            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(project)):
+                del sys.modules[name]
 
 
-def _loaded_files(root: Path) -> set[Path]:
-    """The user's modules that were imported from there, and the Python files beside them, which may be later."""
-    files = {
-        Path(file) for module in list(sys.modules.values()) if (file := getattr(module, "__dict__", {}).get("__file__"))
-    }
-    own = {file for file in files if file.is_relative_to(root) and not _is_installed(file)}
-    return {beside for file in own for beside in file.parent.glob("*.py")}
+def _portable(path: Path) -> str:
+    return path.relative_to(path.anchor).as_posix()
 
 
-def _is_installed(file: Path) -> bool:
-    places = [*map(sysconfig.get_path, ("purelib", "platlib", "stdlib")), str(Path(__file__).parents[1])]
-    return any(file.is_relative_to(place) for place in places)
+def _replaced(data: Any, texts: dict[str, str]) -> Any:
+    if isinstance(data, dict):
+        return {name: _replaced(part, texts) for name, part in data.items()}
+    if isinstance(data, list):
+        return [_replaced(part, texts) for part in data]
+    return texts.get(data, data)
 
 
 def _read(root: Path, files: Iterable[Path]) -> Files:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from policygrad import runtime
-from policygrad.envs.task import Task
+from policygrad.envs.records import open_recorded
 from policygrad.errors import RunFailed
 from policygrad.experiments.trials import Trial
 from policygrad.processes import Child
@@ -32,6 +32,9 @@ class Executor:
     def run(self, trials: Sequence[Trial]) -> None:
         """Finish whatever is unfinished. A trial that fails says so in its own folder, and stops no other."""
         todo = [trial for trial in trials if not trial.finished]
+        for trial in todo:
+            with trial.run.locked():  # which refuses if another command is training it
+                pass
         self.on_progress(len(trials) - len(todo), len(trials))
         for done, _ in enumerate(self._finishing(todo) if todo else (), start=len(trials) - len(todo) + 1):
             self.on_progress(done, len(trials))
@@ -95,7 +98,9 @@ def _batched(trials: list[Trial]) -> Iterator[Trial]:
 
     for _, members in itertools.groupby(trials, key=lambda trial: trial.path.parent):
         seeds = list(members)
-        train_together([trial.run for trial in seeds], Task.open(seeds[0].source, seeds[0].run.settings))
+        train_together([trial.run for trial in seeds], open_recorded(seeds[0].run, seeds[0].source))
         for trial in seeds:
+            if not trial.run.summary:
+                trial.fail("It failed before its first step.")
             trial.draw()
             yield trial

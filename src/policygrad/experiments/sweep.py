@@ -37,7 +37,7 @@ def sweep(
             raise BadInput(f"{plans[0].settings.why_unused(name)}. Vary another setting.")
     changes = [{name: getattr(plan.settings, name) for name in names} for plan in plans]
     cells = {folder_name(label(change)): (change, plan) for change, plan in zip(changes, plans)}
-    folder = out or Path("runs", folder_name(f"sweep-{plans[0].task.name}-{'-'.join(names)}-{fingerprint(plans[0])}"))
+    folder = out or Path("runs", folder_name(f"sweep-{plans[0].task.name}-{'-'.join(names)}-{fingerprint(*plans)}"))
 
     def train(place: Path, chosen: Sequence[str], numbers: range) -> dict[str, Group]:
         trials = {name: seed_trials(cells[name][1], place / name, numbers) for name in chosen}

@@ -4,11 +4,12 @@ import contextlib
 import importlib.metadata
 import itertools
 import json
+import os
 import platform
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,9 +23,16 @@ from policygrad.settings import Settings, validate
 FORMAT = 1
 LIBRARIES = ("policygrad", "jax", "jaxlib", "optax", "gymnasium", "numpy")
 
+RunPath = str | os.PathLike[str]
+"""A run folder's path, or the `Run` that stands for it."""
+
+
+class Busy(BadInput):
+    """Another process is training the run."""
+
 
 class RunFolder:
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: RunPath) -> None:
         self.path = Path(path).expanduser()
         if not is_run(self.path):
             raise _not_a_run(self.path)
@@ -89,13 +97,22 @@ class RunFolder:
         """Record what a resumed run does differently from here on."""
         old, new = self.settings.model_dump(mode="json"), settings.model_dump(mode="json")
         changes = {name: {"from": old[name], "to": new[name]} for name in new if new[name] != old[name]}
-        if env["address"] and env != self.info["env"]:
-            changes["env"], self.info["env"] = {"from": self.info["env"], "to": env}, env
+        if env["sha256"] != self.info["env"]["sha256"]:
+            changes["env"] = {"from": self.info["env"], "to": env}
         if changes:
             self.info["changes"].append({"step": at_step, "settings": changes})
+        if changes or env != self.info["env"]:
+            self.info["env"] = env
             write_json(self.path / "run.json", self.info)
             write_json(self.path / "settings.json", new)
             self.settings, self.recorded_settings = settings, new
+
+    def remove(self) -> None:
+        """For a run that never took a step. The folder itself stays if the user is in it."""
+        for part in self.path.iterdir():
+            shutil.rmtree(part) if part.is_dir() else part.unlink()
+        if self.path.resolve() != Path.cwd() and not self.path.is_symlink():
+            self.path.rmdir()
 
     def metrics(self) -> Iterator[dict[str, Any]]:
         file = self.path / "metrics.jsonl"
@@ -113,14 +130,14 @@ class RunFolder:
                     log.warning(f"Line {number} of {file} is damaged, and is left out.")
 
     @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait: bool = False) -> Iterator[None]:
         """The system frees the lock when its process dies, so a killed run never stays locked."""
-        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        lock = filelock.FileLock(self.path / ".lock", timeout=-1 if wait else 0)
         with writing(self.path):
             try:
                 lock.acquire()
             except filelock.Timeout:
-                raise BadInput(f"Another process is training {self.path}. Wait for it, or stop it first.") from None
+                raise Busy(f"Another process is training {self.path}. Wait for it, or stop it first.") from None
         try:
             yield
         finally:
@@ -131,9 +148,11 @@ def is_run(path: Path) -> bool:
     return (path / "run.json").is_file()
 
 
-def runs_in(path: Path | str) -> list[RunFolder]:
-    """The run itself, or each run of a folder of seeds."""
-    path = Path(path)
+def runs_in(path: RunPath | Sequence[RunPath]) -> list[RunFolder]:
+    """The run itself, or each run of a folder of seeds or of a list."""
+    if not isinstance(path, str) and isinstance(path, Sequence):
+        return [RunFolder(member) for member in path]
+    path = Path(path).expanduser()
     members = [path] if is_run(path) else sorted(_members(path), key=lambda member: (len(member.name), member.name))
     if not members:
         raise _not_a_run(path)

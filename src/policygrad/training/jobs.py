@@ -1,13 +1,19 @@
 """Start a planned run, or go on with a stored one."""
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from policygrad.errors import BadInput
+from policygrad.envs.records import updated_record
+from policygrad.envs.source import Source
+from policygrad.errors import BadInput, RunFailed
 from policygrad.runs.checkpoints import Saved, latest_checkpoint
+from policygrad.runs.files import Damaged, read_tensors, write_json
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.log import Callback
+from policygrad.settings import canonical
 from policygrad.training.loop import run_to_end
 from policygrad.training.plan import Plan
 from policygrad.training.trainer import Trainer
@@ -17,34 +23,91 @@ Watchers = Callable[[RunFolder], Sequence[Callback]]
 
 
 def start(plan: Plan, path: Path, watchers: Watchers = lambda _: ()) -> RunFolder:
+    new_parents = [folder for folder in path.parents if not folder.exists()]
     run = plan.create(path)
-    with run.locked(), Trainer.open(run, plan.task, plan.settings) as trainer:
-        trainer.callbacks = watchers(run)
-        run_to_end(trainer)
+    try:
+        with run.locked(), Trainer.open(run, plan.task, plan.settings) as trainer:
+            trainer.callbacks = watchers(run)
+            run_to_end(trainer)
+    except Exception:
+        if not run.summary and not any(run.metrics()):  # it failed before its first step
+            with contextlib.suppress(OSError):
+                run.remove()
+                for folder in new_parents:
+                    folder.rmdir()
+        raise
     return run
 
 
-def resume(run: RunFolder, env: Any, changes: Mapping[str, Any], watchers: Watchers = lambda _: ()) -> int:
-    """Returns the step that it went on from."""
-    with run.locked():
+def resume(
+    run: RunFolder, env: Any, changes: Mapping[str, Any], watchers: Watchers = lambda _: (), wait: bool = False
+) -> int:
+    """Returns the step that it went on from. With `wait`, another process that trains the run may finish first."""
+    if _is_done(run, changes) and _has_policies(run):
+        return int(run.summary["steps"])
+    with run.locked(wait):
         plan, saved, steps = _onward(run, env, changes)
         with Trainer.open(run, plan.task, plan.settings, saved) as trainer:
-            run.change(plan.settings, plan.task.source.record(), steps)
-            if trainer.stop_reason is None:
+            if _is_done(run, changes):
+                trainer.save()  # which writes a damaged policy file again
+                return steps
+            with _undone_if_no_step(trainer):
+                _record(run, plan, env, steps)
                 run.write_summary(None)
-            trainer.callbacks = watchers(run)
-            run_to_end(trainer)
+                trainer.callbacks = watchers(run)
+                run_to_end(trainer)
     return steps
 
 
-def reopen(run: RunFolder, env: Any, changes: Mapping[str, Any]) -> tuple[Plan, int]:
-    """Record the changes and leave the training to an executor. Also gives the step that it will go on from."""
+def reopen(run: RunFolder, env: Any, changes: Mapping[str, Any]) -> tuple[Plan | None, int]:
+    """Record the changes and leave the training to an executor.
+
+    Gives the plan, unless there is nothing left to do, and the step that the run will go on from.
+    """
+    if _is_done(run, changes):
+        return None, run.summary["steps"]
     with run.locked():
         plan, _, steps = _onward(run, env, changes)
         if plan.settings != run.settings:
             run.write_summary(None)
-        run.change(plan.settings, plan.task.source.record(), steps)
+        _record(run, plan, env, steps)
     return plan, steps
+
+
+def _is_done(run: RunFolder, changes: Mapping[str, Any]) -> bool:
+    """Whether the run has finished, and nothing new is asked of it."""
+    asked = run.settings.changed(**{canonical(name): value for name, value in changes.items()})
+    finished = run.summary.get("status") == "finished" and run.summary.get("stopped_by") != "callback"
+    return finished and asked == run.settings
+
+
+def _has_policies(run: RunFolder) -> bool:
+    try:
+        return all(read_tensors(run.path / f"{name}.safetensors") for name in ("policy", "best"))
+    except Damaged:
+        return False
+
+
+def _record(run: RunFolder, plan: Plan, env: Any, steps: int) -> None:
+    # A trial's source was recorded by the process that planned it, which may be on another machine.
+    record = run.info["env"] if isinstance(env, Source) else updated_record(run, plan.task)
+    run.change(plan.settings, record, steps)
+
+
+@contextlib.contextmanager
+def _undone_if_no_step(trainer: Trainer) -> Iterator[None]:
+    """A finished run stays finished, with its scores, if training it further fails at once."""
+    run = trainer.run
+    before = {"run.json": copy.deepcopy(run.info), "settings.json": run.recorded_settings, "summary.json": run.summary}
+    try:
+        yield
+    except RunFailed as error:
+        if before["summary.json"].get("status") == "finished" and trainer.progress.steps == trainer.resumed_from:
+            cause = run.summary.get("error", str(error))
+            for name, content in before.items():
+                write_json(run.path / name, content)
+            error.args = (f"{cause} The run stays as it had finished.",)
+        raise
 
 
 def _onward(run: RunFolder, env: Any, changes: Mapping[str, Any]) -> tuple[Plan, Saved | None, int]:

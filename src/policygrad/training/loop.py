@@ -1,13 +1,14 @@
 """The loop: update until there is a reason to stop, save whatever happens, then score on the real environment."""
 
 import contextlib
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from policygrad.collect import evaluate
 from policygrad.envs.workers import open_pool
-from policygrad.errors import Interrupted, PolicygradError, RunFailed, describe, shell
+from policygrad.errors import EnvironmentFault, Interrupted, PolicygradError, RunFailed, describe, shell
 from policygrad.runs.files import WriteFailed
 from policygrad.training.signals import Signals
 from policygrad.training.trainer import Trainer
@@ -55,6 +56,8 @@ def saving_on_failure(trainer: Trainer, signals: Signals) -> Iterator[None]:
     except (Exception, KeyboardInterrupt) as error:
         signals.hold()
         steps, path, interrupted = trainer.progress.steps, trainer.run.path, isinstance(error, KeyboardInterrupt)
+        if not steps and at_first_step(error):
+            raise  # there is nothing to save, and nothing to resume
         cause = str(error) if isinstance(error, PolicygradError) else describe(error)
         kept = f"The run is saved at step {steps:,}."
         try:
@@ -73,6 +76,12 @@ def saving_on_failure(trainer: Trainer, signals: Signals) -> Iterator[None]:
         if isinstance(error, RunFailed):
             error.args = (f"{cause} {onward}",)
         raise
+
+
+def at_first_step(error: BaseException) -> bool:
+    """Whether an environment failed before it had completed one step."""
+    moment = r"failed at its first reset|failed at step [01]\b(?!,)|cannot be compiled"
+    return isinstance(error, EnvironmentFault) and re.search(moment, str(error)) is not None
 
 
 def _evaluate(trainer: Trainer) -> dict[str, Any]:

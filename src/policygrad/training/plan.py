@@ -1,10 +1,12 @@
 """From a request to a checked plan, before any work is done or any folder made."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from policygrad.envs.records import open_recorded, record_task
 from policygrad.envs.source import Source
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput, import_extra, shell
@@ -32,6 +34,7 @@ class Plan:
     @classmethod
     def new(cls, env: Any, flags: Mapping[str, Any], config: Path | None = None, preset: str | None = None) -> "Plan":
         source = Source.of(env)
+        flags = {name: Path(value) if isinstance(value, os.PathLike) else value for name, value in flags.items()}
         settings, preset, chosen, if_continuous = resolve(flags, config, preset, source.name if source.spec else None)
         task = Task.open(source, settings)
         fitted = dict(if_continuous) if isinstance(task.actions, Ranges) else {}
@@ -44,7 +47,7 @@ class Plan:
         if settings.start_from:
             earlier = RunFolder(settings.start_from).settings
             fitted |= {name: getattr(earlier, name) for name in POLICY_SHAPE}
-            settings = settings.changed(start_from=Path(settings.start_from).resolve())
+            settings = settings.changed(start_from=Path(settings.start_from).expanduser().resolve())
         fitted = {name: value for name, value in fitted.items() if name not in chosen}
         return cls.checked(task, settings.changed(**fitted), preset)
 
@@ -83,14 +86,15 @@ class Plan:
                 raise BadInput(f"{name} cannot change within a run. {onward}")
             if reason := new.why_unused(name):
                 raise BadInput(f"{reason}. Leave it out.")
-        task = Task.open(Source.recorded(run.info["env"], env), new)
+        task = open_recorded(run, env, new)
         pinned = new.model_copy(update={"backend": run.info["backend"]}) if new.backend == "auto" else new
         if pinned.backend != run.info["backend"] or (pinned.backend == "compiled" and new.workers):
             raise BadInput(f"The back end is {run.info['backend']}, and cannot change within a run. {onward}")
         return dataclasses.replace(cls.checked(task, pinned, run.info["preset"], resuming=True), settings=new)
 
     def create(self, path: Path) -> RunFolder:
-        info = {"trainer": "policygrad", "env": self.task.source.record(), "preset": self.preset}
+        env = record_task(self.task, path, self.settings.env_args)
+        info = {"trainer": "policygrad", "env": env, "preset": self.preset}
         return RunFolder.create(
             path,
             info | {"backend": self.backend, "action_size": self.task.actions.entries},
