@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 import json
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
@@ -82,25 +83,18 @@ def check_arguments(record: Record, run: Path, arguments: Mapping[str, Any]) -> 
     if is_own(record, arguments):
         return
     for text in strings(arguments):
-        place, _, name = text.rpartition(":")
-        with contextlib.suppress(OSError, RuntimeError):
-            module = _locate(place) if "\0" not in text else None
-            paths = [module, _locate(text), Path(text).expanduser()] if "\0" not in text else []
-            received = any(path and path.exists() and _came_with(path.resolve(), run.resolve()) for path in paths)
-            foreign = module and (code.is_installed(module) or not name.isidentifier())
-            if received or (module and foreign and not recognise.is_environment(module, name)):
-                raise BadInput(
-                    f"{run} was not made here, and its env_args name {text!r:.80}, which could run its sender's code. "
-                    "If you trust it, train with that --env-arg yourself."
-                )
+        if _could_run(text, run.resolve()):
+            raise BadInput(
+                f"{run} was not made here, and its env_args name {text!r:.80}, which could run its sender's code. "
+                "If you trust it, train with that --env-arg yourself."
+            )
 
 
 def run_around(path: Path) -> Path | None:
-    """The run, or the folder of seeds or of a sweep, that holds a path."""
+    """The run, or the folder of seeds, that holds a path."""
     for folder in (path, *path.parents):
         is_run = (folder / "run.json").is_file() and (folder / "settings.json").is_file()
-        is_group = not Path.cwd().is_relative_to(folder) and any(folder.glob("seed-*/run.json"))
-        if is_run or is_group:
+        if is_run or (_holds_seeds(folder) and not Path.cwd().is_relative_to(folder)):
             return folder
     return None
 
@@ -176,7 +170,25 @@ def _came_with(path: Path, run: Path) -> bool:
     """Whether one archive could have held both: they share a folder in which the user is not working."""
     shared = _shared_folder(path, run)
     together = shared is not None and not Path.cwd().is_relative_to(shared) and not code.is_installed(path)
-    return together or run_around(path) is not None
+    return together or run_around(path) is not None or (shared is not None and _holds_seeds(shared))
+
+
+def _holds_seeds(folder: Path) -> bool:
+    return any(folder.glob("seed-*/run.json"))
+
+
+def _could_run(text: str, run: Path) -> bool:
+    """Whether an argument names a file in a run, or code that is neither an environment nor the user's own."""
+    place, _, name = text.rpartition(":")
+    with contextlib.suppress(OSError, RuntimeError, ValueError):
+        if (path := Path(text).expanduser()).exists() and run_around(path.resolve()):
+            return True
+        modules = [file for file in (_locate(text), _locate(place)) if file and file.is_file()]
+        if any(_came_with(file, run) for file in modules):
+            return True
+        if name[:1].isalpha() and (module := _locate(place)) and (code.is_installed(module) or not name.isidentifier()):
+            return not recognise.is_environment(module, name)
+    return place in sys.builtin_module_names and name.isidentifier()
 
 
 def _shared_folder(first: Path, second: Path) -> Path | None:

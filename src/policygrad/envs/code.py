@@ -17,7 +17,7 @@ IMPORTS_BY_NAME = {"import_module", "__import__", "spec_from_file_location", "ru
 @functools.cache
 def is_installed(path: Path) -> bool:
     """Whether a file belongs to Python, to policygrad or to an installed package. The rest is the user's code."""
-    homes = [sysconfig.get_path("stdlib"), site.getusersitepackages(), Path(__file__).parents[1]]
+    homes = [sysconfig.get_path("stdlib"), site.getusersitepackages(), str(Path(__file__).parents[1])]
     path = path.resolve()
     in_packages = bool({"site-packages", "dist-packages"} & set(path.parts))
     return in_packages or any(path.is_relative_to(Path(home).resolve()) for home in homes)

@@ -6,6 +6,7 @@ The user's code counts by its files, an installed package by its version, and wh
 import ast
 import contextlib
 import copyreg
+import dis
 import functools
 import hashlib
 import importlib.metadata
@@ -23,7 +24,7 @@ import numpy as np
 
 from policygrad.envs import code
 from policygrad.envs.importing import file_of
-from policygrad.envs.patches import Patch, in_user_code
+from policygrad.envs.patches import Patch, against_text, in_entry_point
 
 LARGE_FILE = 64 * 2**20
 """Above this many bytes, a file's size and time of change stand for its content."""
@@ -83,7 +84,7 @@ class Survey:
             for dots, name in code.imports(other):
                 if not dots:
                     self._version(name)
-        for patch in in_user_code(new):
+        for patch in against_text(new):
             self.patches.append(patch)
             self.add((patch.path, patch.value))
 
@@ -124,7 +125,9 @@ class Survey:
         if isinstance(value, type | FunctionType):
             return self._definition(value)
         if isinstance(value, gym.envs.registration.EnvSpec):
-            return [vars(value)]
+            patches = in_entry_point(value)
+            self.patches += patches
+            return [vars(value), [patch[1:] for patch in patches]]
         if isinstance(value, property):
             return value.fget, value.fset
         if isinstance(value, functools.cached_property):
@@ -146,7 +149,9 @@ class Survey:
     def _definition(self, value: Any) -> list[Any]:
         module = sys.modules.get(value.__module__)
         in_file = module is not None and self._module(module)
-        named = functools.reduce(lambda owner, name: getattr(owner, name, None), value.__qualname__.split("."), module)
+        named: Any = module
+        for name in value.__qualname__.split("."):
+            named = getattr(named, name, None)
         is_library = in_file and file_of(module) not in self.modules.values()
         if (in_file and named is value) or (is_library and isinstance(value, type) and "<" not in value.__qualname__):
             return [value.__qualname__.encode()]
@@ -155,7 +160,7 @@ class Survey:
             return [value.__name__.encode(), value.__bases__, members]
         names = global_names(value.__code__)
         used = {name: value.__globals__[name] for name in names if name in value.__globals__ and not is_library}
-        for name in names:  # it may import a module as it runs
+        for name in () if is_library else _imported_by(value.__code__):
             if (file := code.find_module(name, code.import_path())) and not code.is_installed(file):
                 self.add_code(file)
         self._variables(set(names), set(strings(value.__code__.co_consts)))
@@ -224,6 +229,18 @@ def strings(data: Any) -> Iterator[str]:
 def global_names(compiled: CodeType) -> list[str]:
     inner = [name for part in compiled.co_consts if isinstance(part, CodeType) for name in global_names(part)]
     return list(dict.fromkeys([*compiled.co_names, *inner]))
+
+
+def _imported_by(compiled: CodeType) -> Iterator[str]:
+    """The modules that a function may import as it runs."""
+    module = ""
+    for instruction in dis.get_instructions(compiled):
+        if instruction.opname == "IMPORT_NAME":
+            yield (module := instruction.argval)
+        elif instruction.opname == "IMPORT_FROM":
+            yield f"{module}.{instruction.argval}"
+        elif isinstance(instruction.argval, CodeType):
+            yield from _imported_by(instruction.argval)
 
 
 def _files_at(path: Path, folders_too: bool) -> Iterator[Path]:

@@ -11,8 +11,12 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple
 
+from gymnasium.envs.registration import EnvSpec
+
 from policygrad.envs import code
 from policygrad.envs.importing import file_of
+
+CLASSIC_CONTROL = "gymnasium.envs.classic_control"
 
 
 class Patch(NamedTuple):
@@ -27,8 +31,8 @@ class Patch(NamedTuple):
         setattr(owner, self.path[-1], self.value)
 
 
-def in_user_code(modules: Mapping[str, Path]) -> list[Patch]:
-    """The user's modules cannot safely run twice, so they are compared with what their text spells out."""
+def against_text(modules: Mapping[str, Path]) -> list[Patch]:
+    """Most modules cannot safely run twice, so they are compared with what their text spells out."""
     patches = []
     for name, file in modules.items():
         if file_of(sys.modules.get(name)) == file:
@@ -39,7 +43,16 @@ def in_user_code(modules: Mapping[str, Path]) -> list[Patch]:
     return patches
 
 
-def in_library(module: str) -> list[Patch]:
+def in_entry_point(spec: EnvSpec) -> list[Patch]:
+    """What was patched in the installed module behind an id. Those with a compiled twin get the full comparison."""
+    module = spec.entry_point.partition(":")[0] if isinstance(spec.entry_point, str) else ""
+    if module.startswith(f"{CLASSIC_CONTROL}."):
+        return _against_second_import(module) + _against_second_import(f"{CLASSIC_CONTROL}.utils")
+    file = file_of(sys.modules.get(module))
+    return against_text({module: file}) if file and code.is_installed(file) else []
+
+
+def _against_second_import(module: str) -> list[Patch]:
     """Compares a module with a second import of itself, which must be harmless."""
     live = importlib.import_module(module)
     return [Patch(module, path, value) for path, value in _unlike(live, _pristine(module), module)]

@@ -17,12 +17,11 @@ from policygrad.envs import code, tasks
 from policygrad.envs.copying import copy_env
 from policygrad.envs.identity import Identity, Survey
 from policygrad.envs.importing import file_of, forget_edited, import_member, import_place
-from policygrad.envs.patches import Patch, in_library
+from policygrad.envs.patches import Patch
 from policygrad.errors import BadInput, describe, did_you_mean
 
 tasks.register()
 EXTRAS = ("box2d", "mujoco")
-CLASSIC_CONTROL = "gymnasium.envs.classic_control"
 _outdated: weakref.WeakKeyDictionary[Any, Path] = weakref.WeakKeyDictionary()
 """Classes and functions that the user still holds, though their file has changed."""
 
@@ -67,19 +66,13 @@ class Source:
     @cached_property
     def patches(self) -> list[Patch]:
         """What this process has changed in the environment's modules."""
-        return self.library_patches + self.identity({}).patches
-
-    @property
-    def library_patches(self) -> list[Patch]:
-        module = str(self.spec.entry_point if self.spec else "").partition(":")[0]
-        checked = (module, f"{CLASSIC_CONTROL}.utils") if module.startswith(CLASSIC_CONTROL) else ()
-        return [patch for name in checked for patch in in_library(name)]
+        return self.identity({}).patches
 
     def identity(self, arguments: dict[str, Any]) -> Identity:
         survey, target = Survey(), self.target
         if self.file and not code.is_installed(self.file):
             survey.add_code(self.file.resolve(), self.project)
-        survey.add((target, [patch[1:] for patch in self.library_patches]))
+        survey.add(target)
         survey.add_arguments(arguments)
         return survey.identity()
 

@@ -9,7 +9,8 @@ import gymnasium as gym
 
 from policygrad.envs.identity import Identity
 from policygrad.envs.jax_env import AsGymnasium, JaxEnv
-from policygrad.envs.source import CLASSIC_CONTROL, Source
+from policygrad.envs.patches import CLASSIC_CONTROL, in_entry_point
+from policygrad.envs.source import Source
 from policygrad.envs.time_limit import ImposedLimit, declared_limit
 from policygrad.errors import BadInput
 from policygrad.policy.actions import ActionCodec, action_codec
@@ -91,7 +92,7 @@ class Task:
             return False
         stock_class, stock_limit = TWINNED[spec.id]
         stock = (spec.entry_point, spec.max_episode_steps) == (f"{CLASSIC_CONTROL}.{stock_class}", stock_limit)
-        return stock and not self.source.library_patches
+        return stock and not in_entry_point(spec)
 
     def compiled(self) -> JaxEnv:
         from policygrad.envs.twins import TWINS
