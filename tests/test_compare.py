@@ -47,6 +47,11 @@ def test_caps_that_cut_nothing_do_not_matter():
     assert result["means"] == (1, 2)
 
 
+def test_a_list_of_runs_is_a_side():
+    first, second = (sorted(Path(seeds(name, {}, greedy=score)).iterdir()) for name, score in (("a", 1), ("b", 2)))
+    assert policygrad.compare(first, second)["verdict"] == "b"
+
+
 def test_returns_never_meet_rewards_per_step():
     with pytest.raises(policygrad.BadInput, match="share no score"):
         policygrad.compare(seeds("ours", {"reward_mean": 1}), recorded("theirs", episode_returns=[200], steps=20))

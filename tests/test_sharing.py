@@ -41,7 +41,7 @@ def test_the_page_and_the_markdown_journal(home, tmp_path):
     page = Path("project/report.html").read_text()
     markdown = cli("journal", first, "--markdown", cwd="project").stdout
     assert_shareable(page + markdown, tmp_path)
-    assert all(words in page for words in ("9.81", "colour", "room.py:Room", "earlier", "failed", "expired"))
+    assert all(words in page for words in ("9.81", "colour", "first/settings.json", "earlier", "failed", "expired"))
     assert all(words in markdown for words in ("(first)", "colour", "earlier", "log.txt"))
 
 

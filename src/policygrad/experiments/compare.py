@@ -2,17 +2,19 @@
 
 import dataclasses
 import math
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 from policygrad import stats
 from policygrad.errors import BadInput
+from policygrad.runs.folder import RunPath
 from policygrad.runs.groups import Group, common_measure, common_metric, differences
 
+Side = RunPath | Sequence[RunPath] | Group
 MEASURES = {"greedy": "greedy return", "return": "training return", "reward_mean": "training reward per step"}
 
 
-def compare(a: Path | str | Group, b: Path | str | Group) -> dict[str, Any]:
+def compare(a: Side, b: Side) -> dict[str, Any]:
     """The verdict on the final return at the top level, and that on the area under the curve under `area`.
 
     Both sides are scored by one `measure`, a key of `MEASURES`.

@@ -1,6 +1,7 @@
 """A run, or a folder of seeds, as one score per seed."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from policygrad.runs.folder import RunFolder, runs_in
+from policygrad.errors import BadInput
+from policygrad.runs.folder import RunFolder, RunPath, runs_in
 from policygrad.runs.history import History
 
 
@@ -19,8 +21,11 @@ class Group:
     runs: list[RunFolder]
 
     @classmethod
-    def open(cls, path: Path | str) -> "Group":
-        return cls(Path(path), runs_in(path))
+    def open(cls, path: RunPath | Sequence[RunPath]) -> "Group":
+        """A list of runs, as `train_seeds` returns, goes by the name of their folder."""
+        if not (runs := runs_in(path)):
+            raise BadInput("The list of runs is empty. Give at least one.")
+        return cls(Path(path).expanduser() if isinstance(path, str | os.PathLike) else runs[0].path.parent, runs)
 
     @cached_property
     def histories(self) -> list[History]:
