@@ -11,6 +11,7 @@ from projects import TINY, project, task, write
 import policygrad
 from policygrad import BadInput
 from policygrad.doctor.advice import advise
+from policygrad.envs.addresses import record_address, resolve_function
 from policygrad.runs.folder import RunFolder
 
 MARKS = task("open('ran', 'w').close()", "1")
@@ -88,6 +89,15 @@ def test_not_from_inside_the_folder_nor_through_its_settings(run, monkeypatch):
     with pytest.raises(BadInput, match="may not choose the code"):
         policygrad.train(config="settings.json")
     assert not Path("ran").exists()
+
+
+def test_a_recorded_function_is_found_again_and_no_other_is(monkeypatch, tmp_path):
+    write("rules.py", "def rule(observation): return 0\ndef clean(): pass")
+    record = record_address("rules.py:rule", Path("runs/one"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    assert resolve_function(record, Path("runs/one"), 1, "--controller") == f"{Path.cwd()}/rules.py:rule"
+    with pytest.raises(BadInput, match="--controller"):
+        resolve_function(record | {"address": "rules.py:clean"}, Path("runs/one"), 1, "--controller")
 
 
 def test_the_user_may_name_the_code(run):

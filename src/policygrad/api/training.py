@@ -112,13 +112,8 @@ def plan_run(env: Any, config: Path | str | None, preset: str | None, settings: 
         raise BadInput("For several seeds, call policygrad.train_seeds(env, seeds=N).")
     file = Path(config).expanduser() if config is not None else None
     named = read_settings(file) if file else {}
-    if file and is_run(file.parent) and isinstance(arguments := named.get("env_args", {}), dict):
-        run, given = RunFolder(file.parent), settings.get("env_args") or {}
-        # The user answers for the arguments that they give, and for those alone.
-        stored = {name: value for name, value in arguments.items() if name not in given}
-        stored = arguments if is_own(upgraded(run.info["env"]), arguments) else stored
-        check_arguments(upgraded(run.info["env"]), run.path, stored)
-        env = recorded_source(run.info["env"], run.path, stored, option="") if env is None else env
+    if file and run_around(file.resolve()) == file.resolve().parent and is_run(file.parent):
+        env = _environment_of(RunFolder(file.parent), env, named.get("env_args"), settings.get("env_args"))
     if env is None and (env := named.get("env")) is None:
         raise BadInput("Name an environment, as in: policygrad train CartPole-v1")
     return Plan.new(env, settings, file, preset)
@@ -130,6 +125,15 @@ def read_settings(file: Path) -> dict[str, Any]:
     if "env" in config and run_around(file.resolve()):
         raise BadInput(f"{file} lies in a run folder, so it may not choose the code to run. Remove its env line.")
     return config
+
+
+def _environment_of(run: RunFolder, env: Any, stored: Any, given: Any) -> Any:
+    """For training with a run's settings, which may be a stranger's. The user answers for the arguments they give."""
+    record, arguments = upgraded(run.info["env"]), stored if isinstance(stored, dict) else {}
+    if isinstance(given, dict) and not is_own(record, arguments):
+        arguments = {name: value for name, value in arguments.items() if name not in given}
+    check_arguments(record, run.path, arguments)
+    return recorded_source(record, run.path, arguments, option="ENV") if env is None else env
 
 
 @contextlib.contextmanager

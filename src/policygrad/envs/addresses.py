@@ -129,9 +129,9 @@ def _resolve(
         given = f"{refused}:{name}" if place.endswith(".py") else address
         raise BadInput(
             f"{run} names the code {given}, which a run folder alone may not run, since anyone could have written "
-            f"it. If you trust that code, name it yourself: {option} {shell(given)}"
+            f"it. If you trust that code, give it as {option} {shell(given)}"
         )
-    raise BadInput(f"Cannot find {place}, which {run} names. If it has moved, give {option or 'its new place'}.")
+    raise BadInput(f"Cannot find {place}, which {run} names. If it has moved, give {option}.")
 
 
 def _candidates(record: Record, run: Path, own: str | None) -> Iterator[Path]:

@@ -9,13 +9,13 @@ from policygrad.envs import code
 BASES = {"Env", "JaxEnv", "VectorEnv", "Wrapper", "ObservationWrapper", "ActionWrapper", "RewardWrapper"}
 MAKERS = {"make", "make_vec"}
 LIBRARIES = {"gymnasium", "gymnax", "policygrad"}
-MAX_DEPTH = 8
+MAX_DEPTH, MAX_NAMES = 8, 200
 
 
 def is_environment(file: Path, name: str) -> bool:
     """True for an environment's class, a function that makes one, or an id that the file registers."""
     if name.isidentifier() and any(_definitions(file, name)):
-        return _makes_environment(file, name, MAX_DEPTH)
+        return _makes_environment(file, name, set())
     return _registers(file) and (not name.isidentifier() or name in code.texts(code.syntax(file)))
 
 
@@ -35,10 +35,13 @@ def is_function(file: Path, name: str, parameters: int) -> bool:
     return False
 
 
-def _makes_environment(file: Path, name: str, depth: int) -> bool:
-    for found in _definitions(file, name) if depth else ():
+def _makes_environment(file: Path, name: str, seen: set[tuple[Path, str]]) -> bool:
+    if (file, name) in seen or len(seen) > MAX_NAMES:
+        return False
+    seen.add((file, name))
+    for found in _definitions(file, name):
         if isinstance(found, tuple):
-            if _makes_environment(*found, depth - 1):
+            if _makes_environment(*found, seen):
                 return True
             continue
         if isinstance(found, ast.ClassDef):
@@ -50,7 +53,7 @@ def _makes_environment(file: Path, name: str, depth: int) -> bool:
         else:
             leads = [found]
         mentions = (node for lead in leads for node in code.nodes(lead) if isinstance(node, ast.Name | ast.Attribute))
-        if any(_refers_to_environment(file, ast.unparse(mention), depth - 1) for mention in mentions):
+        if any(_refers_to_environment(file, ast.unparse(mention), seen) for mention in mentions):
             return True
     return False
 
@@ -66,15 +69,15 @@ def _returned(function: ast.FunctionDef) -> Iterator[ast.expr]:
         results += [node.value for node in feeding]
 
 
-def _refers_to_environment(file: Path, dotted: str, depth: int) -> bool:
+def _refers_to_environment(file: Path, dotted: str, seen: set[tuple[Path, str]]) -> bool:
     first, *rest = dotted.split(".")
     for dots, origin in _origins(file, first):
         *module, last = *origin.split("."), *rest
         if not dots and module and module[0] in LIBRARIES and (last in BASES | MAKERS or "wrappers" in module):
             return True
-        if rest and (other := _module_file(file, dots, ".".join(module))) and _makes_environment(other, last, depth):
+        if rest and (other := _module_file(file, dots, ".".join(module))) and _makes_environment(other, last, seen):
             return True
-    return not rest and _makes_environment(file, first, depth)
+    return not rest and _makes_environment(file, first, seen)
 
 
 def _definitions(file: Path, name: str) -> Iterator[ast.ClassDef | ast.FunctionDef | ast.expr | tuple[Path, str]]:

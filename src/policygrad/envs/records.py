@@ -33,7 +33,7 @@ def recorded_source(record: Record, run: Path, arguments: dict[str, Any], option
     try:
         return Source.of(*resolved)
     except BadInput as error:
-        raise BadInput(f"{error} If it has moved, give {option or 'its new place'}.") from None
+        raise BadInput(f"{error} If it has moved, give {option}.") from None
 
 
 def open_recorded(run: RunFolder, replacement: Any = None, settings: Settings | None = None) -> Task:
