@@ -43,12 +43,12 @@ def resume(
     run: RunFolder, env: Any, changes: Mapping[str, Any], watchers: Watchers = lambda _: (), wait: bool = False
 ) -> int:
     """Returns the step that it went on from. With `wait`, another process that trains the run may finish first."""
-    if _is_done(run, changes) and _has_policies(run):
+    if _is_done(run, changes) and _is_whole(run):
         return int(run.summary["steps"])
     with run.locked(wait):
         plan, saved, steps = _onward(run, env, changes)
         with Trainer.open(run, plan.task, plan.settings, saved) as trainer:
-            if _is_done(run, changes):
+            if _is_done(run, changes) and steps == run.summary["steps"]:
                 trainer.save()  # which writes a damaged policy file again
                 return steps
             with _undone_if_no_step(trainer):
@@ -81,9 +81,13 @@ def _is_done(run: RunFolder, changes: Mapping[str, Any]) -> bool:
     return finished and asked == run.settings
 
 
-def _has_policies(run: RunFolder) -> bool:
+def _is_whole(run: RunFolder) -> bool:
+    """Whether a finished run still has its last checkpoint and its policies."""
     try:
-        return all(read_tensors(run.path / f"{name}.safetensors") for name in ("policy", "best"))
+        saved = latest_checkpoint(run.path)
+        for name in ("policy", "best"):
+            read_tensors(run.path / f"{name}.safetensors")
+        return saved is not None and saved[1]["steps"] == run.summary["steps"]
     except Damaged:
         return False
 
