@@ -100,6 +100,14 @@ def test_a_recorded_function_is_found_again_and_no_other_is(monkeypatch, tmp_pat
         resolve_function(record | {"address": "rules.py:clean"}, Path("runs/one"), 1, "--controller")
 
 
+def test_resuming_a_run_of_format_1_records_no_change_of_environment():
+    run = policygrad.train(project(), **TINY).path
+    as_format_1(run, f"{Path.cwd()}/task.py:Task")
+    for steps in (128, 192):
+        policygrad.resume(run, steps=steps)
+    assert [set(change["settings"]) for change in RunFolder(run).info["changes"]] == [{"steps"}] * 2
+
+
 def test_the_user_may_name_the_code(run):
     write("inbox/run/theirs.py", MARKS)
     as_format_1(run, "inbox/run/theirs.py:Task")

@@ -51,7 +51,7 @@ def resume_seeds(folder: RunPath | Sequence[Run], *, env: Any = None, **settings
 
 
 def try_change(
-    run: RunPath,
+    run: RunPath | Sequence[Run],
     changes: Mapping[str, Any],
     why: str = "no reason given",
     *,

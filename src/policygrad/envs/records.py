@@ -69,6 +69,7 @@ def updated_record(run: RunFolder, task: Task) -> Record:
     old, new = run.info["env"], record_task(task, run.path, run.settings.env_args)
     if "files_sha256" not in old and old["name"] == task.name and not files_changed(upgraded(old), task):
         new["sha256"] = old["sha256"]  # its first part is known by one file at most
+        del new["files_sha256"]
     return new if new["address"] else old | {"sha256": new["sha256"]}
 
 

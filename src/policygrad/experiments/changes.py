@@ -22,7 +22,7 @@ from policygrad.experiments.trials import (
     seed_trials,
 )
 from policygrad.runs import journal
-from policygrad.runs.folder import RunPath, runs_in
+from policygrad.runs.folder import RunPath
 from policygrad.runs.groups import Group
 from policygrad.settings import canonical
 from policygrad.training.plan import Plan
@@ -42,8 +42,10 @@ class Arm:
 class Experiment:
     """A run's own settings against changed ones, on the same seeds."""
 
-    def __init__(self, run: RunPath, seeds: int | None = None, env: Any = None, out: Path | None = None) -> None:
-        self.group = Group(Path(run).expanduser(), runs_in(run))
+    def __init__(
+        self, run: RunPath | Sequence[RunPath], seeds: int | None = None, env: Any = None, out: Path | None = None
+    ) -> None:
+        self.group = Group.open(run)
         first = self.group.runs[0]
         task = open_recorded(first, env)
         self._source = task.source
