@@ -13,6 +13,7 @@ import numpy as np
 from policygrad.audits import generators
 
 DEPTH, WIDTH, MOST = 3, 64, 3000
+ENGINES = ("Box2D", "mujoco", "dm_control", "pybullet", "pymunk")
 Values = dict[str, Any]
 
 
@@ -33,6 +34,11 @@ def held_generators(env: Any) -> dict[str, Any]:
 
 def generator_states(env: Any) -> dict[str, int]:
     return {name: generators.state_of(generator) for name, generator in held_generators(env).items()}
+
+
+def holds_an_engine(env: Any) -> bool:
+    """Whether it keeps an object of a physics engine, whose state cannot be read from Python."""
+    return any(type(value).__module__.startswith(ENGINES) for _, value in _own(env))
 
 
 def changed(first: Values, second: Values) -> list[str]:

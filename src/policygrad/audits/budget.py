@@ -30,7 +30,7 @@ class Budget:
         """
         now = time.monotonic()
         self._last_step = self.spent + int(share * (self.steps - self.spent))
-        self._deadline = now + min(1.0, 1.3 * share) * (self._start + self.seconds - now)
+        self._deadline = now + share**0.6 * (self._start + self.seconds - now)
 
     def room(self) -> int:
         """The steps that the experiment can still take, at the pace so far."""

@@ -58,8 +58,9 @@ def network_residuals(inputs: np.ndarray, targets: np.ndarray, train: np.ndarray
 
 
 def residuals(inputs: np.ndarray, targets: np.ndarray, train: np.ndarray, updates: int) -> np.ndarray:
-    """What a linear fit and then a network leave."""
-    return network_residuals(inputs, linear_residuals(inputs, targets, train), train, updates)
+    """What a linear fit leaves, and then a network, if it gets any updates."""
+    rest = linear_residuals(inputs, targets, train)
+    return network_residuals(inputs, rest, train, updates) if updates else rest
 
 
 def error(residuals: np.ndarray, train: np.ndarray) -> np.ndarray:

@@ -17,9 +17,9 @@ from policygrad.audits.subject import Subject
 from policygrad.audits.watchdog import watchdog
 from policygrad.errors import BadInput, EnvironmentFault, describe
 
-FULL_STEPS, FULL_SECONDS = 150_000, 20.0
-QUICK_STEPS, QUICK_SECONDS = 14_000, 1.4
-SURVEY_SHARE = 0.33
+FULL_STEPS, FULL_SECONDS = 250_000, 20.0
+QUICK_STEPS, QUICK_SECONDS = 22_000, 1.4
+SURVEY_SHARE = 0.18
 
 
 def run_audit(

@@ -10,7 +10,7 @@ from policygrad.audits.findings import CannotCheck
 from policygrad.audits.lab import Lab
 
 LAGS, GLIMPSE, PER_EPISODE = 3, 14, 24
-MOST_GLIMPSES, MOST_ROWS, MOST_FEATURES = 700, 16_000, 64
+MOST_GLIMPSES, MOST_ROWS, MOST_FEATURES, MOST_CATEGORIES = 700, 16_000, 64, 32
 FEWEST_SEEDS, FEWEST_ROWS = 40, 600
 
 
@@ -40,11 +40,13 @@ class Transitions:
 
 def transitions(lab: Lab) -> Transitions:
     """From the survey, and from the first steps of many more seeds, since a goal may be drawn only at the reset."""
-    if lab.features.has_picture or len(lab.features.names) > MOST_FEATURES:
+    features, controls = lab.features, lab.controls
+    categories = (features.high - features.low + 1)[features.discrete].max(initial=0)
+    if features.has_picture or len(features.names) > MOST_FEATURES or categories > MOST_CATEGORIES:
         raise CannotCheck("the observation is too large to fit a model to")
     episodes = list(lab.episodes)
     with contextlib.suppress(OutOfBudget):
-        for _ in range(min(MOST_GLIMPSES, lab.budget.room() // GLIMPSE * 3 // 4)):
+        for _ in range(min(MOST_GLIMPSES, lab.budget.steps // 130, lab.budget.room() // GLIMPSE * 3 // 4)):
             episodes.append(lab.bench.play(next(lab.seeds), lab.plan(GLIMPSE)))
     parts = []
     for episode in episodes:
@@ -55,14 +57,14 @@ def transitions(lab: Lab) -> Transitions:
     seeds, steps, observations, actions, rewards = (np.concatenate(part)[-MOST_ROWS:] for part in zip(*parts))
     if len(set(seeds)) < FEWEST_SEEDS or len(seeds) < FEWEST_ROWS or not np.isfinite(observations).all():
         raise CannotCheck("there were too few steps to fit a model to")
-    features, controls = lab.features, lab.controls
     before, after = (with_flags(observations[:, time], features.discrete) for time in (-2, -1))
     action = with_flags(actions[:, -1], controls.discrete)
-    updates = int(np.clip(lab.budget.steps // 40, 400, 2000))
+    updates = int(np.clip(lab.budget.steps // 60, 400, 2000))
     return Transitions(seeds, steps, observations, actions, rewards, seeds % 4 > 0, before, action, after, updates)
 
 
 def with_flags(values: np.ndarray, discrete: np.ndarray) -> np.ndarray:
     """The columns, and after them a flag for each category of those that are discrete."""
-    flags = [column[:, None] == kinds for column in values.T[discrete] if 2 < len(kinds := np.unique(column)) <= 32]
+    categories = [(column, np.unique(column)) for column in values.T[discrete]]
+    flags = [column[:, None] == kinds for column, kinds in categories if 2 < len(kinds) <= MOST_CATEGORIES]
     return np.column_stack([values, *flags])

@@ -12,7 +12,7 @@ from policygrad.cli import options
 @click.argument("env")
 @click.option("--env-arg", multiple=True, metavar="NAME=VALUE", help="An argument for the environment.")
 @click.option("--max-episode-steps", type=int, help="A time limit for each episode.")
-@click.option("--steps", type=int, help="The most steps to take. 150,000 by default.")
+@click.option("--steps", type=int, help="The most steps to take. 250,000 by default.")
 @click.option("--seconds", type=float, help="The most time to take. 20 by default.")
 @click.option("--seed", type=int, help="The seed of the experiments. 0 by default.")
 @options.prints(lambda result: result["text"])

@@ -38,17 +38,17 @@ _CONTROL = ("action_ignored", "reward_ignores_actions", "timeout_as_termination"
 _NEED_REPLAY = ("same_episode", "frozen_observation", *_CONTROL, *_REWARDS)
 
 CHECKS = [
-    Check(shared_state, 0.35, ("incomplete_reset", "unseeded", "outside_space", *_NEED_REPLAY), explains_crashes=True),
+    Check(shared_state, 0.2, ("incomplete_reset", "unseeded", "outside_space", *_NEED_REPLAY), explains_crashes=True),
     Check(incomplete_reset, 0.2, ("unseeded", "outside_space", *_NEED_REPLAY), explains_crashes=True),
-    Check(unseeded, 0.15, _NEED_REPLAY),
-    Check(same_episode, 0.15),
+    Check(unseeded, 0.1, _NEED_REPLAY),
+    Check(same_episode, 0.1),
     Check(frozen_observation, 0.2, (*_CONTROL, *_REWARDS)),
     Check(outside_space, 0.1),
-    Check(action_ignored, 0.45),
+    Check(action_ignored, 0.5),
     Check(reward_ignores_actions, 0.1, _REWARDS),
     Check(timeout_as_termination, 0.6),
     Check(cumulative_reward, 0.5, _REWARDS),
-    Check(quitting_pays, 0.4),
+    Check(quitting_pays, 0.3),
     Check(finishing_costs, 0.5),
     Check(hidden_state, 1.0),
 ]

@@ -1,11 +1,13 @@
 """Whether every choice, every dimension and most of every range of the action does something."""
 
+import contextlib
 import itertools
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
+from policygrad.audits.budget import OutOfBudget
 from policygrad.audits.episodes import Episode
 from policygrad.audits.findings import CannotCheck, Symptom
 from policygrad.audits.lab import Lab
@@ -37,7 +39,7 @@ def action_ignored(lab: Lab) -> Symptom | None:
 
 
 class Swap:
-    """Plays episodes twice, with one of two values of a control at about half of the steps."""
+    """Plays episodes twice, with one of two values of a control at many of the steps."""
 
     def __init__(self, lab: Lab, index: int, first: float, second: float) -> None:
         self.lab, self.index, self.values = lab, index, (first, second)
@@ -50,12 +52,14 @@ class Swap:
 
     def alike_throughout(self, swaps: int) -> bool:
         """Goes on until there were this many swaps, or the budget is nearly spent."""
-        for _ in range(swaps):
-            steps = min(self.lab.horizon, self.lab.budget.room() // 2 - 2)
-            if self.count >= swaps or steps < min(self.lab.horizon, 10):
-                break
-            if not self._alike(steps):
-                return False
+        with contextlib.suppress(OutOfBudget):
+            for episodes in range(swaps):
+                steps = min(self.lab.horizon, self.lab.budget.room() // 2 - 2)
+                seldom_legal = episodes > 3 + self.count
+                if self.count >= swaps or seldom_legal or steps < min(self.lab.horizon, 10):
+                    break
+                if not self._alike(steps):
+                    return False
         return True
 
     def told(self) -> str:
@@ -64,7 +68,7 @@ class Swap:
 
     def _alike(self, steps: int) -> bool:
         self.seed, plan = next(self.lab.seeds), self.lab.plan(steps)
-        chosen = (self.lab.rng.random(steps) < 0.5) | (steps <= BRIEF[0])
+        chosen = self.lab.rng.random(steps) < (1 if steps <= BRIEF[0] else self.lab.rng.choice([0.4, 0.8]))
         a, b = (self._play(plan, chosen, value) for value in self.values)
         if a.terminated != b.terminated or not np.array_equal(a.observations, b.observations):
             return False
@@ -116,8 +120,7 @@ def _choices(lab: Lab, index: int) -> Symptom | None:
         swap = Swap(lab, index, first, second)
         if not (swap.alike(*BRIEF) and swap.alike_throughout(2 * ENOUGH_IF_IDLE)) or swap.count < 20:
             continue
-        idle = _is_idle(lab, index, first)
-        shown = swap.count >= ENOUGH_IF_IDLE and not lab.goal_unreached if idle else swap.count >= ENOUGH
+        shown = swap.count >= _swaps_needed(lab, index, first)
         evidence = f"{control.name} = {second:g} does the same as {first:g}: {swap.told()}."
         doubt = "" if shown else " They may differ in states that random actions did not reach."
         return Symptom(evidence + doubt, f"{FIX} If the choice is not needed, take it out of `action_space`.", shown)
@@ -145,14 +148,17 @@ def _changes(lab: Lab, index: int, choice: float) -> np.ndarray:
     return np.count_nonzero(np.concatenate(changes), axis=1) > 0
 
 
-def _is_idle(lab: Lab, index: int, choice: float) -> bool:
-    """Whether it seems to be a way of waiting. Where the state drifts that cannot be told, so it may be one."""
+def _swaps_needed(lab: Lab, index: int, choice: float) -> float:
+    """More for what may be a way of waiting. Where the state drifts whatever is done, any choice may be one."""
     control = lab.controls.each[index]
-    choices = np.arange(control.low, control.high + 1)
-    if len(choices) == 2:
-        return False
-    waits = [choice for choice in choices[:64] if _changes(lab, index, choice).mean() < 0.1]
-    return not waits or choice in waits
+    if control.high - control.low == 1:
+        return ENOUGH
+    changes = np.concatenate([np.diff(episode.observations, axis=0)[:, ~lab.timed] for episode in lab.episodes])
+    if not lab.steered.any() or np.mean(changes.any(1)) > 0.9:
+        return ENOUGH_IF_IDLE
+    if _changes(lab, index, choice).mean() > 0.1:
+        return ENOUGH
+    return np.inf if lab.goal_unreached else ENOUGH_IF_IDLE
 
 
 def _one_way(lab: Lab) -> Symptom | None:

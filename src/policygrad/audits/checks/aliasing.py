@@ -42,7 +42,7 @@ def detours(lab: Lab) -> Symptom | None:
     if not lab.reward_spread and not any(episode.terminated for episode in lab.episodes):
         return None
     eventful = [e for e in lab.episodes if len(e) > 1 and (np.ptp(e.rewards) or e.terminated)]
-    stop, met = lab.budget.spent + lab.budget.room() // 2, 0
+    stop, met = lab.budget.spent + lab.budget.room() // 3, 0
     partings: list[Parting] = []
     with contextlib.suppress(OutOfBudget):
         for tried, guide in enumerate(itertools.islice(itertools.cycle(eventful), MOST_DETOURS)):
@@ -83,13 +83,15 @@ def _detour(lab: Lab, guide: Episode) -> tuple[Episode, int | None]:
 
 
 def _parting(lab: Lab, guide: Episode, detour: Episode, met: int) -> Parting | None:
+    partings: list[Parting] = []
     for step in range(met, min(len(guide), len(detour))):
-        if (guide.actions[step] != detour.actions[step]).any():
-            return None  # the masks differ, and the policy sees those
+        masks_differ = (guide.actions[step] != detour.actions[step]).any()  # and the policy sees those
+        if masks_differ or (partings and step > partings[0].first.step + 5):
+            break
         first, second = Visit(guide, step), Visit(detour, step)
         if (gap := _gap(lab, first, second)) > SMALL:
-            return Parting(first, second, met, gap)
-    return None
+            partings.append(Parting(first, second, met, gap))
+    return max(partings, key=lambda parting: parting.gap, default=None)
 
 
 def _gap(lab: Lab, first: Visit, second: Visit) -> float:

@@ -11,7 +11,7 @@ from policygrad.audits.checks.aliasing import FIX
 from policygrad.audits.findings import Symptom
 from policygrad.audits.lab import Lab
 from policygrad.audits.regression import error, linear_residuals, network_residuals
-from policygrad.audits.transitions import Transitions, transitions, with_flags
+from policygrad.audits.transitions import GLIMPSE, Transitions, transitions, with_flags
 
 LARGE_SHARE, SMALL_SHARE = 0.25, 0.02
 SEEDS_PER_FEATURE, MOST_FEATURES = 15, 16
@@ -21,41 +21,62 @@ def foretold_by_the_past(lab: Lab) -> Symptom | None:
     data = lab.once(transitions)
     features = int(np.sum(np.ptp(data.observations[:, -1], axis=0) > 0))
     learnable = features <= min(MOST_FEATURES, len(set(data.seeds)) // SEEDS_PER_FEATURE)
-    found = [symptom for symptom in (_dynamics(lab, data), _reward(lab, data)) if symptom]
-    if not found:
-        return None
-    symptom = max(found, key=lambda symptom: symptom.problem)
-    return symptom if learnable else symptom._replace(problem=False)
+    note = None
+    for model in (_dynamics, _reward, _timetable):
+        symptom = model(lab, data)
+        if symptom and symptom.problem:
+            return symptom._replace(problem=learnable)
+        if learnable:
+            note = note or symptom
+    return note
 
 
 def _reward(lab: Lab, data: Transitions) -> Symptom | None:
     """A reward that even the next observation does not explain, as with a goal that is not shown."""
     lab.budget.require()
     train, reward = data.train, regression.tamed(data.rewards[:, -1:])
-    rest = linear_residuals(data.whole_step, reward, train)
-    # Earlier rewards tell most where the action was the same, or where actions count for little.
-    held = (data.actions[:, -1] == data.actions[:, -2]).all(1, keepdims=True)
-    earlier = regression.tamed(data.rewards[:, :-1])
-    past = np.column_stack([earlier, held * earlier, held, held * data.whole_step, data.whole_step])
-    with_past = error(linear_residuals(past, reward, train), train)[0]
-    if error(rest, train)[0] < max(LARGE_SHARE, 1.5 * with_past):
-        return None
-    rest = network_residuals(data.whole_step, rest, train, data.updates)
-    alone = error(rest, train)[0]
-    if alone < max(0.1, 1.5 * with_past):
-        return None
-    if alone > LARGE_SHARE and data.updates < 1200:  # a verdict deserves a longer fit
+    # Earlier rewards tell most where the action was the same, so those steps are judged if there are enough.
+    held = (data.actions[:, -1] == data.actions[:, -2]).all(1)
+    rows = held if np.sum(held & ~train) >= 100 else np.ones_like(held)
+    past = np.column_stack([regression.tamed(data.rewards[:, :-1]), data.whole_step])[rows]
+    with_past = error(linear_residuals(past, reward[rows], train[rows]), train[rows])[0]
+    alone = np.inf
+    for updates in (0, data.updates, max(1200, 2 * data.updates)):  # most rewards are explained before the long fit
         lab.budget.require()
-        alone = min(alone, error(regression.residuals(data.whole_step, reward, train, 1200), train)[0])
-    if alone < max(0.1, 1.5 * with_past):
+        rest = regression.residuals(data.whole_step, reward, train, updates)
+        alone = min(alone, error(rest[rows], train[rows])[0])
+        if alone < max(0.1, 1.5 * with_past):
+            return None
+    contrast = _contrast(data)
+    if contrast < 2:
         return None
     evidence = (
         f"The observations before and after a step, with its action, leave {min(alone, 1):.0%} of the reward's "
         f"variance unexplained. With the last three rewards, only {with_past:.0%} is left, so it is not noise. "
         + _example(data, data.after, data.rewards[:, -1], rest[:, 0], "the reward is")
     )
-    shown = alone > LARGE_SHARE and alone > 2.5 * with_past and _near_twins_differ(data, reward[:, 0])
-    return Symptom(evidence, FIX, problem=shown)
+    return Symptom(evidence, FIX, problem=bool(alone > max(LARGE_SHARE, 2.5 * with_past) and contrast > 5))
+
+
+def _timetable(lab: Lab, data: Transitions) -> Symptom | None:
+    """A reward that follows the number of the step, as with a time of day that is not shown."""
+    rows = data.steps < GLIMPSE
+    train, reward = data.train[rows], regression.tamed(data.rewards[:, -1:])
+    if np.sum(~train) < 200:
+        return None
+    at_step = data.steps[rows, None] == np.arange(GLIMPSE)
+    for updates in (0, data.updates):
+        lab.budget.require()
+        rest = regression.residuals(data.whole_step, reward, data.train, updates)[rows]
+        timetable = np.column_stack([at_step, at_step * (reward[rows] - rest)])
+        alone, timed = error(rest, train)[0], error(linear_residuals(timetable, rest, train), train)[0]
+        if alone < 0.04 or timed > 0.65 * alone:
+            return None
+    evidence = (
+        f"Over {len(set(data.seeds))} seeds, the number of the step explains {1 - timed / alone:.0%} of the reward's "
+        "variance that the observations and the action leave open. The time may be missing from the observation."
+    )
+    return Symptom(evidence, FIX, problem=False)
 
 
 def _dynamics(lab: Lab, data: Transitions) -> Symptom | None:
@@ -76,23 +97,39 @@ def _dynamics(lab: Lab, data: Transitions) -> Symptom | None:
         return None
     rest[:, suspects] = network_residuals(now, rest[:, suspects], train, data.updates)
     alone = error(rest, train)
-    # Where a network gains nothing on the line, even a small share is not for want of a better model.
-    least = np.where(alone > 0.75 * linear, SMALL_SHARE, LARGE_SHARE)
-    foretold = (alone > least) & (alone > 3 * with_past) & lab.steered[columns]
+
+    def is_foretold() -> np.ndarray:
+        return (alone > _least_share(alone, linear)) & (alone > 3 * with_past) & lab.steered[columns]
+
+    foretold = is_foretold()
     if not foretold.any():
         return None
+    # One feature at a time, and from few inputs, a network learns walls and friction that it missed among many.
+    worst = int(np.argmax(foretold * (alone - with_past)))
+    for inputs in (np.column_stack([data.before[:, columns[worst]], data.action]), now):
+        lab.budget.require()
+        again = regression.residuals(inputs, changes[:, [worst]], train, 2 * data.updates)
+        alone[worst] = min(alone[worst], error(again, train)[0])
+        if not is_foretold()[worst]:
+            return None
     matters = _matters(lab, data, columns[foretold])
     if matters is False:
         return None
-    worst = int(np.argmax(foretold * (alone - with_past)))
     name = lab.features.names[columns[worst]]
     evidence = (
         f"The observation and the action leave {min(alone[worst], 1):.0%} of the variance of the next change in {name} "
         f"unexplained. With the last three steps, only {with_past[worst]:.1%} is left, so it is not noise. "
         + _example(data, now, raw[:, worst], rest[:, worst], "it changes by")
     )
-    shown = alone[worst] > min(4 * least[worst], LARGE_SHARE) and alone[worst] > 4 * with_past[worst]
-    return Symptom(evidence, FIX, problem=bool(matters and shown))
+    shown = (
+        alone[worst] > min(4 * _least_share(alone, linear)[worst], LARGE_SHARE) and alone[worst] > 4 * with_past[worst]
+    )
+    return Symptom(evidence, FIX, problem=bool(matters and shown)) if matters or shown else None
+
+
+def _least_share(alone: np.ndarray, linear: np.ndarray) -> np.ndarray:
+    """Where a network gains nothing on the line, even a small share is not for want of a better model."""
+    return np.where(alone > 0.75 * linear, SMALL_SHARE, LARGE_SHARE)
 
 
 def _matters(lab: Lab, data: Transitions, columns: np.ndarray) -> bool | None:
@@ -121,11 +158,23 @@ def _neighbours(data: Transitions, inputs: np.ndarray) -> tuple[np.ndarray, np.n
     return rows, distances.argmin(1), distances.min(1)
 
 
-def _near_twins_differ(data: Transitions, values: np.ndarray) -> bool:
-    """A function of the observation agrees ever better as observations get closer, and one of hidden state does not."""
-    rows, twins, distances = _neighbours(data, np.column_stack([data.after, data.action]))
+def _contrast(data: Transitions) -> float:
+    """How much more the reward differs between alike steps of two seeds than between steps as alike in one episode.
+
+    It is about 1 for any function of the observation, however hard that is to learn.
+    """
+    steps = np.concatenate([data.observations[:, 1:], data.actions], axis=2)
+    rows, twins, distances = _neighbours(data, steps[:, -1])
     closest = np.argsort(distances)[: len(rows) // 4]
-    return bool(np.mean((values[rows] - values[twins])[closest] ** 2) / 2 > 0.6 * LARGE_SHARE)
+    rewards = data.rewards[:, -1]
+    across = np.mean((rewards[rows] - rewards[twins])[closest] ** 2)
+    within = np.sum(((steps[:, :-1] - steps[:, -1:]) / (steps[:, -1].std(0) + 1e-12)) ** 2, axis=2).ravel()
+    gaps = (data.rewards[:, :-1] - data.rewards[:, -1:]).ravel()
+    as_far = np.flatnonzero(within >= np.median(distances[closest]))
+    if len(as_far) < 100:
+        return 1.0  # an episode moves too little to tell
+    controls = as_far[np.argsort(within[as_far])[:300]]
+    return float(across / (np.mean(gaps[controls] ** 2) + 1e-12 * across))
 
 
 def _example(data: Transitions, inputs: np.ndarray, values: np.ndarray, rest: np.ndarray, verb: str) -> str:

@@ -96,7 +96,8 @@ def finishing_costs(lab: Lab) -> Symptom | None:
     if all(episode.running_rewards.max(initial=0) <= 0 for episode in lab.episodes):
         return None  # waiting earns nothing
     successes = _successes(lab, lab.episodes)
-    if len(successes) < FEWEST_SEEDS:
+    time_pays = np.concatenate([episode.running_rewards for episode in lab.episodes]).mean() > 0
+    if len(successes) < FEWEST_SEEDS and time_pays:
         successes = _successes(lab, successes + _seek_success(lab))
     trials: list[tuple[Episode, Episode | None]] = []
     with contextlib.suppress(OutOfBudget):

@@ -14,6 +14,7 @@ from policygrad.audits.lab import Lab
 
 REBUILD = "Build the observation from the current state at the end of every `step`."
 FEWEST_SEEDS = 12
+RARE = 0.04  # a policy copes with a reading that strays this seldom, as those of LunarLander do
 
 
 class Fork(NamedTuple):
@@ -61,9 +62,8 @@ def outside_space(lab: Lab) -> Symptom | None:
         f"its space is [{low[column]:.6g}, {high[column]:.6g}]. {count:,} of {total:,} observations were outside."
     )
     fix = f"Widen the bounds of `observation_space`, or scale or clip {name}."
-    if not (before_an_end or lab.features.discrete[column]):
-        return Symptom(f"{evidence} Each was an episode's last, which no policy acts on.", fix, problem=False)
-    return Symptom(evidence, fix, minor=count < 0.05 * total)
+    breaks_the_policy = lab.features.discrete[column] or not np.isfinite(worst[0])
+    return Symptom(evidence, fix, problem=bool(breaks_the_policy or before_an_end >= RARE * total))
 
 
 def wrong_shape(crash: Crash) -> Symptom:
@@ -84,10 +84,14 @@ def frozen_observation(lab: Lab) -> Symptom | None:
 
 def _forks(lab: Lab) -> list[Fork]:
     forks: list[Fork] = []
+    stop = lab.budget.spent + lab.budget.room() // 2
     eventful = sorted(lab.episodes, key=lambda e: (len(e) < 3, not np.ptp(e.rewards), not e.terminated, len(e)))
     with contextlib.suppress(OutOfBudget):
         for base in eventful[:40]:
-            step = int(lab.rng.integers(min(len(base), 10)))
+            if lab.budget.spent > stop:
+                break
+            at_the_end = base.terminated and lab.rng.random() < 0.25  # where a sparse reward is decided
+            step = len(base) - 1 if at_the_end else int(lab.rng.integers(min(len(base), 10)))
             plan = base.actions[: step + 40].copy()
             plan[step] = next((row for row in lab.plan(8, style=0) if (row != plan[step]).any()), plan[step])
             other = lab.bench.play(base.seed, plan)

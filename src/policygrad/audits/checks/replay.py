@@ -16,6 +16,7 @@ from policygrad.audits.lab import Lab
 
 OWN_STATE = "Make that state anew in `reset`, on `self`. Copy an array or list that you start from."
 RESET_ALL = "In `reset`, set everything that `step` changes. Copy an array or list that you start from."
+REBUILD = "If episodes must repeat exactly, rebuild the simulator in `reset`."
 USE_NP_RANDOM = "Call `super().reset(seed=seed)` first in `reset`, and draw every random number from `self.np_random`."
 
 
@@ -31,8 +32,7 @@ def shared_state(lab: Lab) -> Symptom | None:
     if found := lab.once(_replay_faults):
         if "shared_state" in found:
             return found["shared_state"]
-        if not all(symptom.minor for symptom in found.values()):
-            raise CannotCheck(f"{next(iter(found))} would distort the result")
+        raise CannotCheck("it does not repeat an episode even alone")
     if lab.bench.subject.pure:
         return None
     if not lab.bench.subject.copyable:
@@ -52,7 +52,9 @@ def incomplete_reset(lab: Lab) -> Symptom | None:
 
 def unseeded(lab: Lab) -> Symptom | None:
     """The same seed and actions give another episode."""
-    return lab.once(_replay_faults).get("unseeded") or _global_draws(lab) or _forgotten_seed(lab)
+    if found := lab.once(_replay_faults):
+        return found.get("unseeded")
+    return lab.once(_global_draws) or _forgotten_seed(lab)
 
 
 def _replay_faults(lab: Lab) -> dict[str, Symptom]:
@@ -78,8 +80,9 @@ def _replay_faults(lab: Lab) -> dict[str, Symptom]:
             return _cause(lab, fresh, difference, used[episode])
         if difference:
             evidence = f"After `reset(seed={episode.seed})` and the same actions, {difference.told('once', 'later')}."
-            fix = "That is as small as rounding. If runs must repeat exactly, rebuild the simulator in `reset`."
-            slight = {"unseeded": Symptom(evidence, fix, problem=False, minor=True)}
+            slight = {
+                "unseeded": Symptom(f"{evidence} That is as small as rounding.", REBUILD, problem=False, minor=True)
+            }
     return slight
 
 
@@ -129,6 +132,9 @@ def _cause(lab: Lab, fresh: Episode, difference: Difference, used: Inside) -> di
         }
     copies = ("in a fresh copy", "in a used one") if bench.renewable else ("one time", "another")
     evidence = f"{start}, {difference.told(*copies)}. Something survives `reset`."
+    if bench.renewable and difference.step and not left_over and attributes.holds_an_engine(bench.env):
+        doubt = "No attribute differs, so it is inside the simulator, where a solver's order alone can do this."
+        return {"incomplete_reset": Symptom(f"{evidence} {doubt}", REBUILD, problem=False, minor=True)}
     return {"incomplete_reset": Symptom(evidence + _values(left_over, inside, used, *copies), RESET_ALL)}
 
 

@@ -16,12 +16,14 @@ def reward_ignores_actions(lab: Lab) -> Symptom | None:
     if any((a.rewards[:steps] != b.rewards[:steps]).any() for a, b, steps in pairs):
         return None
     lab.require_seeds(4)
-    rewards = np.concatenate([episode.rewards for episode in lab.episodes])
+    if not pairs:
+        raise CannotCheck("no two episodes took different actions")
+    rewards = np.concatenate([a.rewards[:steps] for a, _, steps in pairs])
     lengths_differ = any(a.terminates_at(steps) != b.terminates_at(steps) for a, b, steps in pairs)
     if not np.ptp(rewards):
         if lengths_differ:
             return None
-        raise CannotCheck(f"every reward was {rewards[0]:g}")
+        raise CannotCheck(f"every reward compared was {rewards[0]:g}")
     if not lab.steered.any():
         return None  # the actions change nothing at all, which is action_ignored
     a, _, steps = max(pairs, key=lambda pair: pair[2])
@@ -60,7 +62,7 @@ def cumulative_reward(lab: Lab) -> Symptom | None:
     changes, steps = later - earlier, np.median([len(r) for r in series])
     if not changes.any() or np.sum(lasts != firsts) < 4:
         return None
-    origin = 0.0 if _size(firsts) <= 3 * _size(changes) else firsts.mean()
+    origin = firsts.mean() if _size(firsts) > 30 * _size(changes) else 0.0  # a total may start from a capital
     starts_small = _size(firsts - origin) <= 3 * _size(changes)
     grows = _size(lasts - origin) >= 0.6 * np.sqrt(steps) * _size(changes)
     kept = (earlier - origin) @ (later - origin) / ((earlier - origin) @ (earlier - origin))
