@@ -482,6 +482,32 @@ class CruiseTotalled(Totalled, Cruise):
     finding = "cumulative_reward"
 
 
+class Quiz(Task):
+    """Name the suit of the card that is shown. The deck is shuffled at the reset."""
+
+    observation_space, action_space, back = spaces.Discrete(4), spaces.Discrete(4), 0
+
+    def start(self):
+        self.deck = self.np_random.integers(4, size=self.limit + 1)
+
+    def move(self, action):
+        return float(action == self.deck[self.t - 1 - self.back]), False
+
+    def observe(self):
+        return self.deck[self.t]
+
+
+class QuizOfMemory(Quiz):
+    finding, back = "hidden_state", 2
+
+
+class QuizShowsOneCard(Quiz):
+    finding = "frozen_observation"
+
+    def observe(self):
+        return self.deck[0]
+
+
 class Noughts(Task):
     """Noughts and crosses against chance. No game lasts over five moves, and the board shows that."""
 

@@ -1,5 +1,6 @@
 """A look inside an environment, to name what lies behind a fault. Nothing here changes it."""
 
+import enum
 import inspect
 import itertools
 import zlib
@@ -42,7 +43,9 @@ def holds_an_engine(env: Any) -> bool:
 
 
 def changed(first: Values, second: Values) -> list[str]:
-    return [name for name in first | second if repr(first.get(name)) != repr(second.get(name))]
+    """The least nested names come first."""
+    names = [name for name in first | second if repr(first.get(name)) != repr(second.get(name))]
+    return sorted(names, key=lambda name: name.count(".") + name.count("[") + name.count("("))
 
 
 def _own(env: Any) -> Iterator[tuple[str, Any]]:
@@ -79,6 +82,8 @@ def _walk_all(roots: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
 def _walk(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
     if isinstance(value, (int, float, str, *generators.KINDS)) and not isinstance(value, np.generic):
         yield name, value
+    elif isinstance(value, enum.Enum):
+        yield name, value.name
     elif isinstance(value, np.ndarray | np.generic):
         yield from _numbers(name, np.asarray(value))
     elif depth == 0 or callable(value) or inspect.ismodule(value) or isinstance(value, gym.Space | gym.Env):

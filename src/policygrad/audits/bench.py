@@ -15,7 +15,7 @@ from policygrad.audits.controls import Controls, read_mask
 from policygrad.audits.episodes import Episode
 from policygrad.audits.features import Features, WrongShape
 from policygrad.audits.findings import CannotCheck
-from policygrad.audits.generators import seed_globals
+from policygrad.audits.generators import global_states, seed_globals
 from policygrad.audits.subject import Subject
 from policygrad.envs.task import close_quietly
 from policygrad.errors import EnvironmentFault, describe
@@ -107,6 +107,11 @@ class Bench:
 
     def replay(self, episode: Episode, steps: int | None = None, **options: Any) -> Episode:
         return self.play(episode.seed, episode.actions[:steps], **options)
+
+    def luck(self, episode: Episode, steps: int) -> dict[str, int]:
+        """The states of all generators after this many of the episode's steps."""
+        self.replay(episode, steps)
+        return attributes.generator_states(self.env) | global_states()
 
     def _play(self, seed: int | None, plan: np.ndarray, steer: Steer | None, actions: list[np.ndarray]) -> Episode:
         env, controls, read, spend = self.env, self.controls, self.features.read, self.budget.spend

@@ -54,5 +54,8 @@ class Budget:
         if self.spent % 16 == 1:
             self._on_progress()
 
+    def forget_pace(self) -> None:
+        self._stepping_seconds = 0.0
+
     def took(self, seconds: float) -> None:
         self._stepping_seconds += seconds

@@ -64,7 +64,7 @@ class Audit(_Record):
         return dataclasses.asdict(self)
 
     def __str__(self) -> str:
-        verdict = "" if self.problems else "No problem found. "
+        verdict = "No problem found. " if self.checked and not self.problems else ""
         total = len(self.checked) + len(self.unchecked)
         lines = [f"{verdict}Made {len(self.checked)} of {total} checks on {self.env}, in {self.steps:,} steps."]
         for reason in dict.fromkeys(self.unchecked.values()):

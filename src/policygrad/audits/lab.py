@@ -17,7 +17,7 @@ T = TypeVar("T")
 # How long an action is held, and how much of a range is used. Held actions travel far, and gentle ones last long.
 STYLES = [(1, 1.0), (8, 1.0), (40, 1.0), (3, 1.0), (2, 0.3), (16, 1.0)]
 PER_SEED = 3
-MOST_EPISODES = 3000
+MOST_EPISODES, LONGEST = 3000, 2000
 
 
 class Lab:
@@ -31,15 +31,18 @@ class Lab:
         self.horizon = 1
         self._results: dict[Any, Any] = {}
 
-    def survey(self) -> None:
+    def survey(self, share: float) -> None:
         """The first episodes are short, since they must tell how slow a step is."""
-        longest = min(self.bench.subject.limit or 2000, 2000)
+        longest = min(self.bench.subject.limit or LONGEST, LONGEST)
         try:
             with contextlib.suppress(OutOfBudget):
+                self.bench.play(next(self.seeds), self.plan(1))
+                self.budget.forget_pace()  # the first step may compile, or load data
+                self.budget.allot(share)
                 self._play_group([min(longest, 3)] * PER_SEED)
-                room = self.budget.room()
-                self.horizon = min(longest, max(room // 12, min(room // 3, 20), 1))
                 while len(self.groups) * PER_SEED < MOST_EPISODES:
+                    steps = self.budget.spent + self.budget.room()
+                    self.horizon = min(longest, max(self.horizon, steps // 12, min(steps // 3, 20)))
                     self._play_group([self.horizon] * PER_SEED)
         except Crash as crash:
             self.crash = crash

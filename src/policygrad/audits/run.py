@@ -46,8 +46,7 @@ def run_audit(
         bench = stack.enter_context(contextlib.closing(Bench(subject, budget)))
         stack.enter_context(watchdog(max(seconds, 4), lambda: budget.spent if bench.playing else None))
         lab = Lab(bench, seed)
-        budget.allot(SURVEY_SHARE)
-        lab.survey()
+        lab.survey(SURVEY_SHARE)
         for check in CHECKS:
             stage = check.id
             budget.allot(check.share)

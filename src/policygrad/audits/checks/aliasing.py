@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from policygrad.audits import attributes, generators
+from policygrad.audits import attributes
 from policygrad.audits.budget import OutOfBudget
 from policygrad.audits.episodes import Episode, apart
 from policygrad.audits.findings import Symptom
@@ -103,14 +103,8 @@ def _is_final_score(parting: Parting) -> bool:
     return all(visit.episode.ended and len(visit.episode) == visit.step + 1 for visit in parting[:2])
 
 
-def _luck(lab: Lab, episode: Episode, steps: int) -> dict[str, int]:
-    """The states of all generators after this many steps."""
-    lab.bench.replay(episode, steps)
-    return attributes.generator_states(lab.bench.env) | generators.global_states()
-
-
 def _same_luck(lab: Lab, parting: Parting) -> bool:
-    return _luck(lab, parting.first.episode, parting.met) == _luck(lab, parting.second.episode, parting.met)
+    return lab.bench.luck(parting.first.episode, parting.met) == lab.bench.luck(parting.second.episode, parting.met)
 
 
 def _outcomes(first: Visit, second: Visit) -> str:
@@ -128,7 +122,7 @@ def _unseen(lab: Lab, first: Visit, second: Visit) -> str:
             values.append(attributes.own_values(lab.bench.env))
     except OutOfBudget:
         return ""
-    names = [name for name in attributes.changed(*values) if not name.startswith("_")]
+    names = attributes.changed(*values)
     return f" The two differ in {', '.join(f'`{name}`' for name in names[:4])}." if names else ""
 
 
@@ -156,8 +150,8 @@ def secret_of_the_seed(lab: Lab) -> Symptom | None:
     first, repeat, other = min(examples, key=lambda visits: sum(visit.step for visit in visits))
     # A draw that only this event makes is the same whenever it comes, and is still chance.
     for visit in (first, other):
-        before, after = (_luck(lab, visit.episode, visit.step + more) for more in (0, 1))
-        if before != after and _luck(lab, first.episode, first.step) == _luck(lab, repeat.episode, repeat.step):
+        before, after = (lab.bench.luck(visit.episode, visit.step + more) for more in (0, 1))
+        if before != after and lab.bench.luck(first.episode, first.step) == lab.bench.luck(repeat.episode, repeat.step):
             return None
     evidence = (
         f"Step {first.step + 1} after `reset(seed={first.episode.seed})` and step {other.step + 1} after "

@@ -14,7 +14,7 @@ from policygrad.audits.regression import error, linear_residuals, network_residu
 from policygrad.audits.transitions import GLIMPSE, Transitions, transitions, with_flags
 
 LARGE_SHARE, SMALL_SHARE = 0.25, 0.02
-SEEDS_PER_FEATURE, MOST_FEATURES = 15, 16
+SEEDS_PER_FEATURE, MOST_FEATURES, MOST_PRODUCTS = 15, 16, 300
 
 
 def foretold_by_the_past(lab: Lab) -> Symptom | None:
@@ -22,7 +22,7 @@ def foretold_by_the_past(lab: Lab) -> Symptom | None:
     features = int(np.sum(np.ptp(data.observations[:, -1], axis=0) > 0))
     learnable = features <= min(MOST_FEATURES, len(set(data.seeds)) // SEEDS_PER_FEATURE)
     note = None
-    for model in (_dynamics, _reward, _timetable):
+    for model in (_dynamics, _reward, _cue, _timetable):
         symptom = model(lab, data)
         if symptom and symptom.problem:
             return symptom._replace(problem=learnable)
@@ -45,7 +45,7 @@ def _reward(lab: Lab, data: Transitions) -> Symptom | None:
         lab.budget.require()
         rest = regression.residuals(data.whole_step, reward, train, updates)
         alone = min(alone, error(rest[rows], train[rows])[0])
-        if alone < max(0.1, 1.5 * with_past):
+        if alone < max(0.06, 1.5 * with_past):
             return None
     contrast = _contrast(data)
     if contrast < 2:
@@ -55,7 +55,33 @@ def _reward(lab: Lab, data: Transitions) -> Symptom | None:
         f"variance unexplained. With the last three rewards, only {with_past:.0%} is left, so it is not noise. "
         + _example(data, data.after, data.rewards[:, -1], rest[:, 0], "the reward is")
     )
-    return Symptom(evidence, FIX, problem=bool(alone > max(LARGE_SHARE, 2.5 * with_past) and contrast > 5))
+    is_large = alone > max(LARGE_SHARE, 2.5 * with_past) and contrast > 5
+    is_stark = alone > max(0.1, 10 * with_past) and contrast > 20
+    return Symptom(evidence, FIX, problem=bool(is_large or is_stark))
+
+
+def _cue(lab: Lab, data: Transitions) -> Symptom | None:
+    """An earlier observation that tells which action pays, as in a task of memory."""
+    lab.budget.require()
+    train, reward, count = data.train, regression.tamed(data.rewards[:, -1:]), len(data.train)
+    seen = [with_flags(rows, lab.features.discrete) for rows in data.observations.swapaxes(0, 1)]
+    if sum(rows.shape[1] for rows in seen) * data.action.shape[1] > min(MOST_PRODUCTS, count // 10):
+        return None
+    products = [(rows[:, :, None] * data.action[:, None]).reshape(count, -1) for rows in seen]
+    now = np.column_stack([data.whole_step, *products[-2:]])
+    rest = linear_residuals(now, reward, train)
+    with_past = error(linear_residuals(np.column_stack([now, *products[:-2]]), reward, train), train)[0]
+    if error(rest, train)[0] < max(LARGE_SHARE, 4 * with_past):
+        return None
+    rest = network_residuals(data.whole_step, rest, train, max(1200, data.updates))
+    if (alone := error(rest, train)[0]) < max(LARGE_SHARE, 4 * with_past):
+        return None
+    evidence = (
+        f"The observations before and after a step, with its action, leave {min(alone, 1):.0%} of the reward's "
+        f"variance unexplained. With the three observations before those, only {with_past:.0%} is left. "
+        + _example(data, data.whole_step, data.rewards[:, -1], rest[:, 0], "the reward is")
+    )
+    return Symptom(evidence, FIX)
 
 
 def _timetable(lab: Lab, data: Transitions) -> Symptom | None:

@@ -78,7 +78,7 @@ def frozen_observation(lab: Lab) -> Symptom | None:
     if max(map(len, lab.episodes)) < 3:
         return None
     if still.any():
-        return _never_changes(lab, still) or _stale_feature(lab, still) or _a_step_late(lab)
+        return _never_changes(lab, still) or _stale_feature(lab, still) or _a_step_late(lab) or _stuck(lab, still)
     return _a_step_late(lab)
 
 
@@ -119,7 +119,7 @@ def _never_changes(lab: Lab, still: np.ndarray) -> Symptom | None:
         # A score that is paid at the very end needs no state in the observation.
         if step is None or (step + 1 == len(fork.base) == len(fork.other) and fork.base.ended and fork.other.ended):
             continue
-        if not _draws_alike(lab, fork, step):
+        if lab.bench.luck(fork.base, step) != lab.bench.luck(fork.other, step):
             continue
         first, second = apart(fork.base.rewards[step], fork.other.rewards[step])
         effect = f"the reward from {first} to {second}" if first != second else "whether the episode ends"
@@ -130,14 +130,6 @@ def _never_changes(lab: Lab, still: np.ndarray) -> Symptom | None:
             if names := attributes.changed(*(_values_after(lab, episode, steps) for episode in (a, b))):
                 return Symptom(f"{never} Yet the actions change `{names[0]}`, as with seed {a.seed}.", REBUILD)
     return None
-
-
-def _draws_alike(lab: Lab, fork: Fork, steps: int) -> bool:
-    states = []
-    for episode in (fork.base, fork.other):
-        lab.bench.replay(episode, steps)
-        states.append(attributes.generator_states(lab.bench.env))
-    return states[0] == states[1]
 
 
 def _values_after(lab: Lab, episode: Episode, steps: int) -> attributes.Values:
@@ -182,6 +174,33 @@ def _is_shown(change: np.ndarray, feature_changes: np.ndarray) -> bool:
         return False
     rest = change - feature_changes @ np.linalg.lstsq(feature_changes, change)[0]
     return bool(rest @ rest < 0.1 * change @ change)
+
+
+def _stuck(lab: Lab, still: np.ndarray) -> Symptom | None:
+    """The world moves on by itself and without chance, as a recording does, while only what actions steer is shown."""
+    if (lab.moving & ~lab.steered).any() or lab.features.has_picture or not lab.reward_spread:
+        return None
+    repeats = []
+    for episode in lab.episodes[:60]:
+        seen: dict[bytes, int] = {}
+        for step in range(len(episode.running_rewards)):
+            key = episode.observations[step : step + 2].tobytes() + episode.actions[step].tobytes()
+            if key in seen:
+                repeats.append((abs(episode.rewards[step] - episode.rewards[seen[key]]), episode, seen[key], step))
+            seen[key] = step
+    if len(repeats) < 100 or np.mean([repeat[0] ** 2 for repeat in repeats]) < lab.reward_spread**2:
+        return None
+    _, episode, first, second = max(repeats, key=lambda repeat: repeat[0])
+    if still.mean() < 0.5 or lab.bench.luck(episode, first) != lab.bench.luck(episode, second + 1):
+        return None
+    evidence = (
+        f"{lab.features.names[int(still.argmax())]} never changed after the reset ({still.sum()} of {len(still)} "
+        f"features did not). Yet something moves on: after `reset(seed={episode.seed})`, steps {first + 1} and "
+        f"{second + 1} have the same observations and action, draw no random number, and pay "
+        f"{episode.rewards[first]:.4g} and {episode.rewards[second]:.4g}."
+    )
+    shown = bool(still.sum() >= 4 or still.all())  # a few may be settings, beside noise that was drawn beforehand
+    return Symptom(evidence, REBUILD, problem=shown, minor=not shown)
 
 
 def _a_step_late(lab: Lab) -> Symptom | None:
