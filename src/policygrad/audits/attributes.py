@@ -50,7 +50,9 @@ def changed(first: Values, second: Values) -> list[str]:
 
 def _own(env: Any) -> Iterator[tuple[str, Any]]:
     for layer in _layers(env):
-        yield from ((name, value) for name, value in getattr(layer, "__dict__", {}).items() if name != "env")
+        defaults = {name: value for name, value in vars(type(layer)).items() if isinstance(value, int | float)}
+        held = defaults | getattr(layer, "__dict__", {})
+        yield from ((name, value) for name, value in held.items() if name != "env")
 
 
 def _shared(env: Any) -> Iterator[tuple[str, Any]]:
