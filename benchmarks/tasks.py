@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Box
 
+from policygrad.arrays import Array
 from policygrad.envs import twins
-from policygrad.envs.jax_env import Array, JaxEnv, State
+from policygrad.envs.jax_env import JaxEnv, State
 
 
 class NoisyCartPole(twins.CartPole):

@@ -7,6 +7,7 @@ import pytest
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 os.environ.setdefault("POLICYGRAD_CACHE", str(Path(__file__).parents[1] / ".test_cache"))
+os.environ["XDG_STATE_HOME"] = str(Path(__file__).parents[1] / ".test_cache" / "state")
 os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(Path(tempfile.gettempdir(), "policygrad-hypothesis")))
 
 import hypothesis

@@ -13,7 +13,7 @@ from own_envs import GlobalRandom, Plain, ShortOrLong, Spaces, Target, Troubled
 
 import policygrad
 from policygrad import BadInput, EnvironmentFault
-from policygrad.metrics.episodes import Ledger
+from policygrad.metrics.episodes import EpisodeTracker
 
 
 @pytest.mark.parametrize("env", awkward_envs.ALL, ids=lambda env: env.__name__)
@@ -84,10 +84,11 @@ def test_a_non_finite_update_is_never_saved():
 @pytest.mark.parametrize(
     ("observations", "actions", "word"),
     [
-        (spaces.Box(0, 255, (84, 84, 3), np.uint8), spaces.Discrete(2), "image"),
+        (spaces.Box(0, 255, (1080, 1920, 3), np.uint8), spaces.Discrete(2), "ResizeObservation"),
         (spaces.Discrete(10**9), spaces.Discrete(2), "memory"),
         (spaces.Dict(route=spaces.Sequence(spaces.Discrete(2))), spaces.Discrete(2), "Sequence"),
-        (spaces.Discrete(2), spaces.Dict(a=spaces.Discrete(2)), "Dict action"),
+        (spaces.Dict(grid=spaces.Discrete(2), mission=spaces.Text(9)), spaces.Discrete(2), r"FilterObs.*\['grid'\]"),
+        (spaces.Discrete(2), spaces.Dict(a=spaces.Text(2)), "Text action"),
     ],
 )
 def test_unsupported_spaces_are_refused_at_the_start(observations, actions, word):
@@ -146,12 +147,12 @@ def test_parallel_episodes_do_not_favour_the_short_ones():
     assert run.evaluation["greedy"] == pytest.approx(101, abs=15)
 
 
-def test_the_ledger_counts_every_episode_once():
-    rng, ledger = np.random.default_rng(0), Ledger.start(3)
+def test_the_tracker_counts_every_episode_once():
+    rng, tracker = np.random.default_rng(0), EpisodeTracker.start(3)
     rewards, ended = rng.random((200, 3)), rng.random((200, 3)) < 0.1
     ended[-1] = True
     rows = [
-        ledger.add(i, rewards[5 * i : 5 * i + 5], ended[5 * i : 5 * i + 5], np.ones((5, 3), bool)) for i in range(40)
+        tracker.add(i, rewards[5 * i : 5 * i + 5], ended[5 * i : 5 * i + 5], np.ones((5, 3), bool)) for i in range(40)
     ]
     assert sum(row["episodes"] for row in rows) == ended.sum()
     assert sum(row["episodes"] * row["return"] for row in rows if row["episodes"]) == pytest.approx(rewards.sum())

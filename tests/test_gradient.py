@@ -1,24 +1,69 @@
-"""The trainer's own weights and loss, on every episode of a task whose gradient is known."""
+"""Every policy-gradient algorithm's own advantages and loss, on every episode of tasks whose gradients are known."""
 
+import dataclasses
+import itertools
 import json
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from gymnasium import spaces
 from helpers import CASES
 
-from policygrad.learn import descent, losses, trpo, weights
-from policygrad.learn.state import Batch, Knobs, Recipe, flat
-from policygrad.policy.network import Network
-from policygrad.policy.normalizer import Moments
-from policygrad.rollout import Rollout
+from policygrad.algorithms import ALGORITHMS, build_algorithm, optim
+from policygrad.algorithms.policy_gradient import PolicyGradient
+from policygrad.algorithms.state import Experience, Hyperparams
+from policygrad.inference.noise import RANGE_NOISE, draw_noise, no_noise
+from policygrad.networks.actor_critic import Weights
+from policygrad.networks.distributions import Distribution
+from policygrad.rollout import Rollout, all_flat
 from policygrad.settings import Settings
-from policygrad.training.agents import initial_learner
+from policygrad.spaces.actions import ActionSpec
+from policygrad.spaces.observations import ObservationSpec
+from policygrad.training.start import fresh_agent
 
 TASK = json.loads((CASES / "exact_gradient.json").read_text())
-TABLE = Network(4, (), "tanh", False, "categorical", (2,))
 POLICY = np.exp(TASK["logits"]) / np.exp(TASK["logits"]).sum(axis=1, keepdims=True)
+POLICY_GRADIENTS = [name for name, kind in ALGORITHMS.items() if issubclass(kind, PolicyGradient)]
+RAW = {"normalize_observations": False, "normalize_rewards": False, "normalize_advantages": False}
+
+
+class Learning:
+    """An algorithm with a fresh state, for two choices."""
+
+    def __init__(self, observation_space, **settings):
+        settings = Settings(**settings)
+        self.algorithm = build_algorithm(settings, ObservationSpec(observation_space), ActionSpec(spaces.Discrete(2)))
+        self.state = self.algorithm.init(fresh_agent(self.algorithm, settings), 1)
+        self.hyper = Hyperparams.of(self.algorithm.hyperparams(settings, 0))
+        self.params, self.statistics = self.algorithm.weights(self.state.agent)
+
+    def outputs(self, params, inputs, length=1):
+        return self.algorithm.network.apply(Weights(params, self.statistics), inputs, length)
+
+    def batch(self, inputs, choices, logits, rewards, terminated, valid, values, next_values):
+        """All arrays are `[time, episode, ...]`."""
+        rollout = Rollout(
+            inputs=inputs,
+            actions={"choices": choices[..., None]},
+            extras={"logits": logits[..., None, :]},
+            rewards=rewards,
+            terminated=terminated,
+            truncated=np.zeros_like(valid),
+            valid=valid,
+            final_inputs={},
+            final_slot=np.zeros_like(choices),
+        )
+        experience = jax.tree.map(jnp.asarray, Experience(rollout, values, next_values, 1.0, self.state.agent))
+        estimates = self.algorithm.estimate(experience, self.hyper)
+        return self.algorithm.prepare(self.state, experience, *estimates, self.hyper)[1]
+
+    def gradient(self, params, batch):
+        def objective(params):
+            return -self.algorithm.actor_loss(self.outputs(params, batch.inputs, batch.length), batch, self.hyper)
+
+        return jax.jit(jax.grad(objective))(params)
 
 
 def episodes(state=0):
@@ -29,6 +74,7 @@ def episodes(state=0):
                 yield POLICY[state, action] * chance * rest_chance, [step, *rest]
 
 
+@pytest.mark.parametrize("algo", POLICY_GRADIENTS)
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
@@ -41,72 +87,139 @@ def episodes(state=0):
         ("gae lam=0.95, given critic", {"lam": 0.95}),
     ],
 )
-def test_mean_gradient(name, settings):
-    settings = Settings(algo="reinforce", gamma=TASK["gamma"], **settings)
+def test_mean_gradient(name, settings, algo):
+    learning = Learning(spaces.Discrete(4), algo=algo, gamma=TASK["gamma"], hidden=(), **RAW, **settings)
     chances, paths = zip(*episodes())
     padded = np.array([path + [(0, 0, 0, True, 0)] * (4 - len(path)) for path in paths]).T
-    states, actions, after = (padded[i].astype(int) for i in (0, 1, 4))
+    (states, actions, after), rewards, terminated = padded[[0, 1, 4]].astype(int), padded[2], padded[3] > 0
     valid = np.arange(4)[:, None] < [len(path) for path in paths]
-    rollout = Rollout(None, None, jnp.array(padded[2]), jnp.array(padded[3] > 0), jnp.zeros_like(valid), None, valid)
-    critic = jnp.array(TASK["given_critic"])
-    raw, _ = weights.estimate(Recipe.of(settings, TABLE), rollout, critic[states], critic[after], Knobs.at(settings, 0))
-    log_probs, shares = np.log(POLICY[states, actions]).ravel(), (valid * chances).ravel()
-    batch = Batch(np.eye(4)[flat(states)], flat(actions)[:, None], None, log_probs, flat(raw), None, shares)
+    table, critic = np.array(TASK["logits"]), np.array(TASK["given_critic"])
+    inputs = {"categories": states[..., None]}
+    batch = learning.batch(inputs, actions, table[states], rewards, terminated, valid, critic[states], critic[after])
+    batch = dataclasses.replace(batch, sample_weights=(valid * chances).ravel())
 
-    def loss(logits):
-        table = {"actor.out.weight": logits.T, "actor.out.bias": 0}
-        return losses.actor_loss(TABLE, table, batch, Knobs.at(settings, 0))
-
-    gradient = -jax.grad(loss)(jnp.array(TASK["logits"]))
+    gradient = learning.gradient(learning.params | {"actor.logits.table": table}, batch)["actor.logits.table"]
     np.testing.assert_allclose(gradient.ravel(), TASK["estimators"][name]["mean"], atol=1e-5)
 
 
-def small_problem(**changes):
-    settings, rng = Settings(hidden=(8,), **changes), np.random.default_rng(0)
-    network = Network(3, (8,), "tanh", settings.shared_trunk, "categorical", (2,))
-    learner = initial_learner(settings, network, np.zeros(3))
-    features, actions = rng.normal(size=(32, 3)).astype(np.float32), rng.integers(2, size=(32, 1))
-    log_probs = network.distribution(network.unpack(learner.agent.parameters), features).log_prob(actions)
-    batch = Batch(features, actions, None, log_probs, rng.normal(size=32), 1e4 * np.ones(32), None)
-    return network, learner, jax.tree.map(jnp.asarray, batch), Knobs.at(settings, 0)
+@pytest.mark.parametrize("algo", POLICY_GRADIENTS)
+def test_the_recurrent_gradient_is_that_of_the_expected_return(algo):
+    """A cue shows at the first of three steps. The last action pays for matching it, and for differing from the first."""
+    settings = {"memory": "gru", "memory_size": 3, "hidden": (), "estimator": "reward_to_go", "baseline": False}
+    learning = Learning(spaces.Box(-1, 1, (1,)), algo=algo, gamma=1, **RAW, **settings)
+    rng, network = np.random.default_rng(0), learning.algorithm.network
+    params = {name: rng.normal(0, 0.6, like.shape).astype(np.float32) for name, like in learning.params.items()}
+    cues, *actions = np.array(list(itertools.product([0, 1], repeat=4))).T
+    rewards = np.array([0 * cues, 0 * cues, 2 * (actions[2] == cues) + (actions[2] != actions[0])], np.float32)
+
+    def play(params):
+        """Step by step, as acting does: what each step saw, its logits, and each episode's chance."""
+        memory = {name: np.zeros((16, *like.shape), np.float32) for name, like in network.initial_memory().items()}
+        seen, logits, chances = [], [], 0.5
+        for time, chosen in enumerate(actions):
+            seen.append({"numbers": np.float32((2 * cues - 1) * (time == 0))[:, None], **memory})
+            outputs = learning.outputs(params, seen[-1])
+            logits.append(outputs.heads["logits"][:, 0])
+            chances = chances * jax.nn.softmax(logits[-1])[np.arange(16), chosen]
+            memory = network.next_memory(outputs, {"choices": chosen[:, None]})
+        return jax.tree.map(lambda *steps: jnp.stack(steps), *seen), jnp.stack(logits), chances
+
+    exact = jax.jit(jax.grad(lambda params: play(params)[2] @ rewards[2]))(params)
+    inputs, logits, chances = jax.jit(play)(params)
+    ends, zeros = np.arange(3)[:, None] == np.full(16, 2), np.zeros((3, 16))
+    batch = learning.batch(inputs, np.array(actions), logits, rewards, ends, np.ones_like(ends), zeros, zeros)
+    # All episodes in one sequence, so that the memory must be reset between them.
+    in_a_row = batch.take(np.arange(48).reshape(3, 16).T.reshape(48, 1))
+    ours = learning.gradient(params, dataclasses.replace(in_a_row, sample_weights=np.repeat(chances, 3)))
+    assert abs(exact["memory.recurrent"]).max() > 0.001
+    for name in exact:
+        np.testing.assert_allclose(ours[name], exact[name], atol=2e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("lam", [0, 0.95])
+def test_correlated_noise_leaves_the_gradient_unbiased(lam):
+    """Pushing costs 1 on even steps and pays 3 on odd ones. With the plain density the first comes out positive."""
+    actions, pay = ActionSpec(spaces.Box(-9, 9, (1,))), np.array([-1.0, 3.0, -1.0, 3.0])
+    noise = draw_noise(np.random.default_rng(0), actions, 4, 400_000, correlation=0.9)
+    drawn = noise.draws[RANGE_NOISE]
+    assert np.corrcoef(drawn[1].ravel(), drawn[2].ravel())[0, 1] > 0.5
+    advantages = np.triu(float(lam) ** abs(np.subtract.outer(range(4), range(4)))) @ (pay[:, None] * drawn[..., 0])
+
+    def objective(means):
+        outputs = {"mean": jnp.repeat(means, 400_000)[:, None], "spread": np.ones(1)}
+        log_probs = Distribution.of(outputs).given(all_flat(noise.given)).log_prob({"ranges": drawn.reshape(-1, 1)})
+        return log_probs @ advantages.ravel() / 400_000
+
+    np.testing.assert_allclose(jax.grad(objective)(jnp.zeros(4)), pay, atol=0.1)
+
+
+def test_correlated_choices_follow_the_density_that_the_loss_uses():
+    actions, logits = ActionSpec(spaces.Discrete(3)), np.log(np.float32([[[0.6, 0.3, 0.1]]]))
+    noise = draw_noise(np.random.default_rng(0), actions, 2, 100_000, correlation=0.8)
+    distribution = Distribution.of({"logits": logits.repeat(200_000, axis=0)})
+    drawn = distribution.sample(all_flat(noise.draws))["choices"]
+    assert np.mean(drawn[:100_000] == drawn[100_000:]) > 0.6 > 0.6**2 + 0.3**2 + 0.1**2
+    chances = np.exp(distribution.given(all_flat(noise.given)).log_prob({"choices": drawn}))
+    # Each choice, weighted by one over its true chance, counts once per step.
+    np.testing.assert_allclose(np.bincount(drawn[:, 0], 1 / chances) / 200_000, 1, atol=0.05)
+
+
+def small_problem(**settings):
+    learning, rng = Learning(spaces.Box(-9, 9, (3,)), hidden=(8,), **settings), np.random.default_rng(0)
+    inputs = {"numbers": rng.normal(size=(32, 1, 3)).astype(np.float32)}
+    logits = learning.outputs(learning.params, all_flat(inputs)).heads["logits"]
+    ends, zeros = np.ones((32, 1), bool), np.zeros((32, 1))
+    batch = learning.batch(
+        inputs, rng.integers(2, size=(32, 1)), logits, rng.normal(size=(32, 1)), ends, ends, zeros, zeros
+    )
+    return learning, dataclasses.replace(batch, targets=1e4 * jnp.ones(32))
 
 
 @pytest.mark.parametrize("shared_trunk", [False, True])
 def test_no_policy_gradient_reaches_the_critic(shared_trunk):
-    network, learner, batch, knobs = small_problem(shared_trunk=shared_trunk)
+    learning, batch = small_problem(shared_trunk=shared_trunk)
 
-    def loss(parameters):
-        unpacked = network.unpack(parameters)
-        live = batch._replace(weights=batch.weights - network.critic(unpacked, batch.features, jnp))
-        return losses.actor_loss(network, unpacked, live, knobs)
+    def loss(params):
+        outputs = learning.outputs(params, batch.inputs)
+        live = dataclasses.replace(batch, advantages=batch.advantages - outputs.value)
+        return learning.algorithm.actor_loss(outputs, live, learning.hyper)
 
-    gradient = jax.grad(loss)(learner.agent.parameters)
+    gradient = learning.algorithm.network.pack(jax.grad(loss)(learning.params))
     assert gradient.actor.any()
     assert not gradient.critic.any()
 
 
 def test_a_huge_critic_gradient_leaves_the_actor_its_own_clip():
-    def actor_step(**changes):
-        network, learner, batch, knobs = small_problem(**changes)
-        after, _ = descent.step(losses.joint_loss, network, learner, batch, knobs)
+    def actor_step(**settings):
+        learning, batch = small_problem(**settings)
+        algorithm, hyper = learning.algorithm, learning.hyper
+        after, _ = optim.step(
+            lambda weights: algorithm.loss(weights, batch, hyper), algorithm.network, learning.state, hyper
+        )
         return np.linalg.norm(after.optimizer.mu.actor)
 
     assert actor_step() > 1000 * actor_step(joint_clip=True)
 
 
 def test_one_episode_keeps_its_signal_when_standardised():
-    learner = small_problem()[1]._replace(weights=Moments.empty())
-    moments, _ = weights.standardise(learner, jnp.ones(5), jnp.ones(5), one_episode=True)
-    _, standard = weights.standardise(learner._replace(weights=moments), jnp.full(5, 100.0), jnp.ones(5), True)
-    assert (standard > 0.9).all()
+    learning, valid = Learning(spaces.Discrete(2), algo="reinforce"), jnp.ones((5, 1), bool)
+    state, _ = learning.algorithm.standardise(learning.state, jnp.ones((5, 1)), valid)
+    assert (learning.algorithm.standardise(state, jnp.full((5, 1), 100.0), valid)[1] > 0.9).all()
 
 
-def test_trpo_keeps_within_its_bound_and_restores_the_weights_when_nothing_helps():
-    network, learner, batch, knobs = small_problem(algo="trpo")
-    rule = jax.jit(lambda batch: trpo.trpo(network, learner, batch, knobs, np.arange(32)[None])[0].agent.parameters)
-    old, new = (
-        network.distribution(network.unpack(p), batch.features, None, jnp)
-        for p in (learner.agent.parameters, rule(batch))
+def test_trpo_keeps_within_its_bound_and_leaves_the_actor_when_nothing_helps():
+    learning, batch = small_problem(algo="trpo")
+    algorithm, state = learning.algorithm, learning.state
+    improve = jax.jit(
+        lambda batch: algorithm.improve(state, batch, np.arange(32)[None, None], learning.hyper, state.agent)
     )
-    assert 0.3 * knobs.max_kl < old.kl(new).mean() <= knobs.max_kl
-    assert np.array_equal(rule(batch._replace(weights=jnp.zeros(32))).actor, learner.agent.parameters.actor)
+    new = algorithm.network.apply(algorithm.weights(improve(batch)[0].agent), batch.inputs).distribution
+    assert 0.003 < Distribution.of(batch.extras).kl(new).mean() <= 0.01
+    unmoved, _ = improve(dataclasses.replace(batch, advantages=jnp.zeros(32)))
+    assert np.array_equal(unmoved.agent.params.actor, state.agent.params.actor)
+
+
+def test_no_noise_is_greedy():
+    distribution = Distribution.of({"logits": np.float32([[[0, 2, 1]]]), "mean": np.float32([[0.5]]), "spread": 1})
+    drawn = distribution.sample(no_noise(ActionSpec(spaces.Tuple([spaces.Discrete(3), spaces.Box(-1, 1, (1,))])), 1))
+    assert (drawn["choices"].item(), drawn["ranges"].item()) == (1, 0.5)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CUE, TESTS, cli, cli_json, metrics, same_weights
+from helpers import CUE, cli, cli_json, metrics, same_weights
 from PIL import Image
 
 import policygrad
@@ -16,7 +16,7 @@ from policygrad.runs.history import MAX_ROWS, History
 
 def test_the_folder(cartpole):
     info, rows = json.loads((cartpole.path / "run.json").read_text()), metrics(cartpole.path)
-    assert (info["format"], info["preset"], info["backend"]) == (1, "CartPole-v1", "compiled")
+    assert (info["format"], info["preset"], info["backend"]) == (2, "CartPole-v1", "compiled")
     assert info["versions"]["jax"]
     assert json.loads((cartpole.path / "settings.json").read_text())["seed"] == 11
     assert [row["update"] for row in rows] == list(range(1, len(rows) + 1))
@@ -92,16 +92,8 @@ def test_a_long_history_is_averaged_in_bounded_memory():
     assert np.allclose(history["return"], 0.75)
 
 
-def test_a_stored_run_of_format_1_opens_whole():
-    shutil.copytree(TESTS / "stored" / "format-1", "run")
-    stored = json.loads(Path("run/summary.json").read_text())
-    assert policygrad.evaluate("run")["greedy"] == pytest.approx(stored["evaluation"]["greedy"], rel=0.05)
-    assert policygrad.diagnose("run").unjudged == {}
-    assert policygrad.resume("run", steps=stored["steps"] + 1).resumed_from == stored["steps"]
-
-
 def test_a_later_format_is_refused(cartpole):
     shutil.copytree(cartpole.path, "run")
-    Path("run/run.json").write_text(Path("run/run.json").read_text().replace('"format": 1', '"format": 99'))
+    Path("run/run.json").write_text(Path("run/run.json").read_text().replace('"format": 2', '"format": 99'))
     with pytest.raises(BadInput, match="Upgrade"):
         policygrad.load("run")

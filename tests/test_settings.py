@@ -6,6 +6,7 @@ from helpers import cli, python, same_weights
 import policygrad
 from policygrad import BadInput
 from policygrad.settings import Settings, preset_names, resolve, value_at
+from policygrad.training.plan import Plan
 
 TYPED = {
     "a.toml": "steps = 1e6\nactor-lr = 3e-4\nhidden = [32, 32]\nreplay_size = 100_000\njoint_clip = true\nlam='1:0'",
@@ -73,11 +74,14 @@ def test_schedules():
 
 
 def test_only_an_unchosen_minibatch_shrinks_to_the_batch():
-    assert resolve({"num_envs": 1, "rollout_steps": 32}).settings.minibatch_size == 32
+    small = {"num_envs": 1, "rollout_steps": 32}
+    assert Plan.new("CartPole-v1", small).settings.minibatch_size == 32
+    with pytest.raises(BadInput, match="larger than the batch"):
+        Plan.new("CartPole-v1", small | {"minibatch_size": 64})
 
 
 def test_a_setting_with_no_effect_is_pointed_out(caplog):
-    resolve({"algo": "a2c", "clip_range": 0.1})
+    Plan.new("CartPole-v1", {"algo": "a2c", "clip_range": 0.1})
     assert "clip_range has no effect on a2c" in caplog.text
 
 

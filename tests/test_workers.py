@@ -18,7 +18,11 @@ def test_workers_change_nothing_but_the_speed():
 
 @pytest.mark.parametrize(
     ("trouble", "message"),
-    [("die", r"worker 0 .* died \(exit status 3\)"), ("hang", "worker 0 .* hung"), ("raise", "valve 7")],
+    [
+        ("die", r"worker 0 .* died \(exit status 3\)"),
+        ("hang", r"hung.*own_envs.py, line \d+: time.sleep"),
+        ("raise", "valve 7"),
+    ],
 )
 def test_a_lost_worker_is_named_and_none_is_left(trouble, message):
     before = set(psutil.Process().children(recursive=True))

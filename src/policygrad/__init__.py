@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from policygrad.envs.jax_env import JaxEnv
     from policygrad.errors import BadInput, EnvironmentFault, PolicygradError, RunFailed
     from policygrad.experiments.compare import compare
+    from policygrad.inference.policy import Policy
     from policygrad.integrations.recorder import Recorder
     from policygrad.integrations.sb3 import SB3Callback
-    from policygrad.policy.policy import Policy
-    from policygrad.training.reinforce import Reinforce
+    from policygrad.training.own_loop import Reinforce
 
 # Each name is imported on first use, so that loading a policy or asking for help does not import JAX.
 _HOMES = {
@@ -34,8 +34,8 @@ _HOMES = {
     "experiments.compare": "compare",
     "check.leak": "check_policy_loss",
     "check.verdict": "check_gae",
-    "policy.policy": "Policy",
-    "training.reinforce": "Reinforce",
+    "inference.policy": "Policy",
+    "training.own_loop": "Reinforce",
 }
 
 

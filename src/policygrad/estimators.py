@@ -5,15 +5,18 @@ comes out. `next_values[t]` is the value of the observation that step t led to, 
 the step terminated, and bootstrapped from at a time limit and at the end of the window.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from array_api_compat import array_namespace, device, is_array_api_obj, is_jax_namespace, is_numpy_array
 
-Array = Any
+Array = TypeVar("Array", bound=Any)
+"""Of any library that follows the array API standard."""
+Fraction = float | Any
+"""A number, which may be a traced one."""
 
 
-class Span(NamedTuple):
+class Span(NamedTuple, Generic[Array]):
     """Up to n steps from each start: the n-step return is `reward + discount * next_values[last]`."""
 
     reward: Array
@@ -34,7 +37,7 @@ def whole_return(rewards: Array, terminated: Array, truncated: Array) -> Array:
 
 
 def reward_to_go(
-    rewards: Array, terminated: Array, truncated: Array, gamma: float = 0.99, next_values: Array | None = None
+    rewards: Array, terminated: Array, truncated: Array, gamma: Fraction = 0.99, next_values: Array | None = None
 ) -> Array:
     """The discounted rewards from each step on. With `next_values`, cut-off episodes are bootstrapped."""
     _check_fractions(gamma=gamma)
@@ -47,7 +50,7 @@ def reward_to_go(
 
 
 def td(
-    rewards: Array, values: Array, next_values: Array, terminated: Array, truncated: Array, gamma: float = 0.99
+    rewards: Array, values: Array, next_values: Array, terminated: Array, truncated: Array, gamma: Fraction = 0.99
 ) -> Array:
     """The one-step error `r + gamma V(s') - V(s)`."""
     _check_fractions(gamma=gamma)
@@ -61,7 +64,7 @@ def n_step(
     next_values: Array,
     terminated: Array,
     truncated: Array,
-    gamma: float = 0.99,
+    gamma: Fraction = 0.99,
     n: int = 5,
 ) -> Array:
     """n rewards, then the critic, minus `V(s)`. Fewer rewards where the episode or the window ends sooner."""
@@ -79,8 +82,8 @@ def gae(
     next_values: Array,
     terminated: Array,
     truncated: Array,
-    gamma: float = 0.99,
-    lam: float = 0.95,
+    gamma: Fraction = 0.99,
+    lam: Fraction = 0.95,
 ) -> Array:
     """Generalised advantage estimation: one-step errors summed at a rate of `gamma * lam`."""
     _check_fractions(lam=lam)
@@ -89,7 +92,7 @@ def gae(
     return _sum_backwards(xp, errors, gamma * lam * xp.astype(~ended, errors.dtype))
 
 
-def n_step_spans(rewards: Array, terminated: Array, truncated: Array, gamma: float, n: int) -> Span:
+def n_step_spans(rewards: Array, terminated: Array, truncated: Array, gamma: Fraction, n: int) -> Span:
     """The parts of an n-step return that need no critic, so that a replay buffer can store them."""
     _check_fractions(gamma=gamma)
     if n < 1 or n != int(n):
@@ -115,7 +118,7 @@ def _prepare(numbers: list[Array], terminated: Array, truncated: Array) -> tuple
     """The arrays' namespace, the numbers in one floating type, and boolean `terminated` and `ended`."""
     given = [*numbers, terminated, truncated]
     foreign = [array for array in given if is_array_api_obj(array) and not is_numpy_array(array)]
-    xp = array_namespace(*foreign or [np.empty(0)])
+    xp = array_namespace(*foreign) if foreign else array_namespace(np.empty(0))
     arrays = [
         array if any(array is other for other in foreign) else xp.asarray(array, device=_device(foreign))
         for array in given
@@ -134,7 +137,7 @@ def _device(arrays: list[Array]) -> Any:
     return device(arrays[0]) if arrays else None
 
 
-def _check_fractions(**fractions: float) -> None:
+def _check_fractions(**fractions: Fraction) -> None:
     for name, value in fractions.items():
         if isinstance(value, int | float) and not 0 <= value <= 1:
             raise ValueError(f"{name} must lie between 0 and 1, not {value}.")

@@ -1,9 +1,10 @@
 """How programs are compiled: the XLA options, the thread count and the cache between runs."""
 
+import contextlib
 import functools
 import importlib.util
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import platformdirs
@@ -32,13 +33,31 @@ def platform() -> str:
     prepare()
     import jax
 
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        cache = os.environ.get("POLICYGRAD_CACHE") or platformdirs.user_cache_dir("policygrad")
-        jax.config.update("jax_compilation_cache_dir", cache)
-        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
-    return str(jax.default_backend())
+    # Handing a small program to another thread takes longer than running it. JAX reads this once, as it starts.
+    with _configured({"jax_cpu_enable_async_dispatch": False}):
+        return str(jax.default_backend())
+
+
+@contextlib.contextmanager
+def caching() -> Iterator[None]:
+    """What is compiled in here is kept between runs. A cache that the user has set up is used as it is."""
+    import jax
+    from jax.experimental.compilation_cache import compilation_cache
+
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        yield
+        return
+    ours = {
+        "jax_compilation_cache_dir": os.environ.get("POLICYGRAD_CACHE") or platformdirs.user_cache_dir("policygrad"),
+        "jax_compilation_cache_max_size": CACHE_BYTES,
+        "jax_persistent_cache_min_compile_time_secs": 0.05,
+    }
+    compilation_cache.reset_cache()  # JAX remembers whether it has one
+    try:
+        with _configured(ours):
+            yield
+    finally:
+        compilation_cache.reset_cache()
 
 
 def has_accelerator() -> bool:
@@ -51,3 +70,17 @@ def jit(function: Callable[..., Any]) -> Any:
     import jax
 
     return jax.jit(function, compiler_options=options)
+
+
+@contextlib.contextmanager
+def _configured(options: dict[str, Any]) -> Iterator[None]:
+    import jax
+
+    before = {name: jax.config.values[name] for name in options}
+    try:
+        for name, value in options.items():
+            jax.config.update(name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            jax.config.update(name, value)

@@ -1,12 +1,13 @@
 """What can be done with a run's policy: load, score, export and film it."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from policygrad.errors import BadInput
-from policygrad.policy.onnx import to_onnx
-from policygrad.policy.policy import Policy
-from policygrad.runs.checkpoints import Saved, read_policy
+from policygrad.inference.onnx import to_onnx
+from policygrad.inference.policy import Policy, Saved
+from policygrad.runs.checkpoints import read_policy
 from policygrad.runs.files import write_atomically
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.outputs import check_output
@@ -15,11 +16,17 @@ from policygrad.settings import FIRST_EVAL_SEED
 
 def load(run: Path | str, best: bool = False) -> Policy:
     """The last policy of a run, or its best. This imports neither the environment nor JAX."""
-    return Policy.from_tensors(*_stored(run, best)[1])
+    return Policy.from_saved(_stored(run, best)[1])
 
 
 def evaluate(
-    run: Path | str, episodes: int | None = None, *, best: bool = False, seed: int = FIRST_EVAL_SEED, env: Any = None
+    run: Path | str,
+    episodes: int | None = None,
+    *,
+    best: bool = False,
+    seed: int = FIRST_EVAL_SEED,
+    env: Any = None,
+    env_args: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Mean returns of the greedy, the sampled and a random policy. Episode i starts from `seed + i`."""
     from policygrad.collect import evaluate as scoring
@@ -29,8 +36,13 @@ def evaluate(
     if episodes is None:
         episodes = folder.summary.get("evaluation", {}).get("episodes", folder.settings.eval_episodes)
     checked = folder.settings.changed(eval_episodes=episodes, seed=seed)
-    with open_stored(folder, saved, env, min(checked.eval_episodes, scoring.MAX_COPIES)) as (policy, pool, cap):
-        return scoring.evaluate(pool, policy, checked.eval_episodes, cap, checked.seed)
+    with open_stored(folder, saved, env, min(checked.eval_episodes, scoring.MAX_COPIES), env_args) as (
+        policy,
+        _,
+        envs,
+        cap,
+    ):
+        return scoring.evaluate(envs, policy, checked.eval_episodes, cap, checked.seed)
 
 
 def export(run: Path | str, out: Path | str | None = None, *, best: bool = False, force: bool = False) -> Path:
@@ -55,7 +67,7 @@ def play(
 
     (folder, saved), path = _stored(run, best), check_output(out or Path(run, "episode.gif"), ".gif", force=force)
     policy, task, cap = load_stored(folder, saved, env)
-    gif, total = film(task, policy, folder.settings.changed(seed=seed).seed, cap)
+    gif, total = film(task, policy, folder.settings.changed(seed=seed).seed, cap, folder.settings.worker_timeout)
     write_atomically(path, gif)
     return {"file": path, "return": total}
 

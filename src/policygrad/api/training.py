@@ -9,14 +9,16 @@ from typing import Any
 from policygrad.api.policies import load
 from policygrad.api.progress import progress_bar, show_finding
 from policygrad.doctor.live import Watch
-from policygrad.envs.addresses import check_arguments, is_own, run_around, upgraded
+from policygrad.envs.addresses import check_arguments, is_own, run_around
+from policygrad.envs.named_code import BUILT_IN
 from policygrad.envs.records import recorded_source
 from policygrad.errors import BadInput, RunFailed
-from policygrad.policy.policy import Policy
+from policygrad.inference.policy import Policy
 from policygrad.runs.folder import RunFolder, RunPath, check_free, fresh_path, is_run
 from policygrad.runs.history import History
 from policygrad.runs.log import Callback
 from policygrad.settings import Settings, read_config
+from policygrad.training import jobs
 from policygrad.training.plan import Plan
 
 
@@ -37,6 +39,8 @@ class Run:
     error: str | None = None
     """Only a seed of a group can have one; a single run raises."""
     resumed_from: int | None = None
+    held_out: dict[str, Any] | None = None
+    """The same scores on the evaluation environment, where that is another."""
 
     @classmethod
     def of(cls, run: RunFolder, resumed_from: int | None = None) -> "Run":
@@ -52,6 +56,7 @@ class Run:
             summary.get("stopped_by"),
             summary.get("error"),
             resumed_from,
+            summary.get("held_out"),
         )
 
     @property
@@ -90,8 +95,6 @@ def train(
     plan = plan_run(env, config, preset, settings)
     path = Path(out).expanduser() if out is not None else fresh_path(plan.task.name, plan.settings.algo)
     check_free(path)
-    from policygrad.training import jobs
-
     with _watching(callback, progress) as watchers:
         return Run.of(jobs.start(plan, path, watchers))
 
@@ -101,8 +104,6 @@ def resume(
 ) -> Run:
     """Go on from the last checkpoint. `steps` is the new total."""
     folder = RunFolder(run)
-    from policygrad.training import jobs
-
     with _watching(callback, progress) as watchers:
         return Run.of(folder, resumed_from=jobs.resume(folder, env, settings, watchers))
 
@@ -111,7 +112,7 @@ def plan_run(env: Any, config: Path | str | None, preset: str | None, settings: 
     if "seeds" in settings:
         raise BadInput("For several seeds, call policygrad.train_seeds(env, seeds=N).")
     file = Path(config).expanduser() if config is not None else None
-    named = read_settings(file) if file else {}
+    named = read_settings(file, vouched=is_run(file.parent)) if file else {}
     if file and run_around(file.resolve()) == file.resolve().parent and is_run(file.parent):
         env = _environment_of(RunFolder(file.parent), env, named.get("env_args"), settings.get("env_args"))
     if env is None and (env := named.get("env")) is None:
@@ -119,17 +120,22 @@ def plan_run(env: Any, config: Path | str | None, preset: str | None, settings: 
     return Plan.new(env, settings, file, preset)
 
 
-def read_settings(file: Path) -> dict[str, Any]:
-    """A config file. One in a run folder may be a stranger's, and policygrad never writes an `env` there."""
+def read_settings(file: Path, vouched: bool = False) -> dict[str, Any]:
+    """A config file. One in a run folder may be a stranger's, and policygrad never writes an `env` there.
+
+    With `vouched`, the other code that it names is looked up in the run's record, where it is checked.
+    """
     config = read_config(file)
-    if "env" in config and run_around(file.resolve()):
-        raise BadInput(f"{file} lies in a run folder, so it may not choose the code to run. Remove its env line.")
+    keys = ["env", *([] if vouched else ["network", "eval_env", "eval_env_args"])]
+    for key in keys if run_around(file.resolve()) else ():
+        if config.get(key) not in (None, {}, *BUILT_IN["network"]):
+            raise BadInput(f"{file} lies in a run folder, so it may not choose the code to run. Remove its {key} line.")
     return config
 
 
 def _environment_of(run: RunFolder, env: Any, stored: Any, given: Any) -> Any:
     """For training with a run's settings, which may be a stranger's. The user answers for the arguments they give."""
-    record, arguments = upgraded(run.info["env"]), stored if isinstance(stored, dict) else {}
+    record, arguments = run.info["env"], stored if isinstance(stored, dict) else {}
     if isinstance(given, dict) and not is_own(record, arguments):
         arguments = {name: value for name, value in arguments.items() if name not in given}
     check_arguments(record, run.path, arguments)
@@ -137,12 +143,12 @@ def _environment_of(run: RunFolder, env: Any, stored: Any, given: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _watching(callback: Callback | None, progress: bool) -> Iterator[Callable[[RunFolder], list[Callback]]]:
+def _watching(callback: Callback | None, progress: bool) -> Iterator[jobs.Watchers]:
     """The callbacks of a run. At its end, even a bad one, its curve is drawn."""
     watched: list[tuple[RunFolder, History]] = []
     with contextlib.ExitStack() as stack:
 
-        def watchers(run: RunFolder) -> list[Callback]:
+        def watchers(run: RunFolder) -> tuple[list[Callback], Callable[[int, int], None]]:
             watch = Watch(run, show_finding)
             watched.append((run, watch.history))
             advance = stack.enter_context(progress_bar(run.info["env"]["name"], "steps", progress))
@@ -151,7 +157,10 @@ def _watching(callback: Callback | None, progress: bool) -> Iterator[Callable[[R
                 recent = row["recent_return"]
                 advance(row["steps"], run.settings.steps, "" if recent is None else f"return {recent:,.4g}")
 
-            return [watch, show, *([callback] if callback else [])]
+            def show_closing(done: int, total: int) -> None:
+                advance(run.settings.steps, run.settings.steps, f"evaluating: {done} of {total} episodes")
+
+            return [watch, show, *([callback] if callback else [])], show_closing
 
         try:
             yield watchers

@@ -54,6 +54,7 @@ def _measurement(result: dict[str, Any]) -> str:
 @click.option("--seed", type=int, default=0, help="The seed of the episodes.")
 @click.option("--out", "plot", metavar="FILE.png", help="The plot. RUN/measure.png by default.")
 @options.env
+@click.option("--network", metavar="FILE.py:function", help="Where the run's own network is now, if it has moved.")
 @options.force
 @options.prints(_measurement)
 def measure(**named: Any) -> dict[str, Any]:

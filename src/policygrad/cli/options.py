@@ -22,6 +22,10 @@ CONTEXT = {
 }
 SWITCH = "[true|false]"
 TRUTH_VALUES = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0")
+ENV_ARGUMENTS = {
+    "env_args": "An argument for the environment.",
+    "eval_env_args": "An argument for the evaluation environment.",
+}
 Function = Callable[..., Any]
 
 best = click.option("--best", is_flag=True, help="Use the best policy, not the last.")
@@ -48,13 +52,15 @@ def settings(function: Function) -> Function:
     switches = [name for name, field in Settings.model_fields.items() if field.annotation is bool]
 
     @functools.wraps(function)
-    def gather(env_arg: tuple[str, ...], **arguments: Any) -> Any:
+    def gather(**arguments: Any) -> Any:
         given = {name: value for name in Settings.model_fields if (value := arguments.pop(name)) is not None}
         given |= {name: False for name in switches if arguments.pop(f"no_{name}")}
-        if "env_args" in given:
-            given["env_args"] = literal(given["env_args"])
-        if env_arg and isinstance(given.setdefault("env_args", {}), dict):
-            given["env_args"] |= {name: literal(text) for name, text in pairs(env_arg, "--env-arg").items()}
+        for name in ENV_ARGUMENTS:
+            one_by_one = env_arguments(arguments.pop(name.removesuffix("s")), name)
+            if name in given:
+                given[name] = literal(given[name])
+            if one_by_one and isinstance(given.setdefault(name, {}), dict):
+                given[name] |= one_by_one
         return function(settings=given, **arguments)
 
     for name, field in reversed(Settings.model_fields.items()):
@@ -63,10 +69,18 @@ def settings(function: Function) -> Function:
             click.option(f"--no-{flag[2:]}", is_flag=True, hidden=True)(gather)
             click.option(flag, metavar=SWITCH, help=field.description)(gather)
         else:
-            click.option(flag, metavar="JSON" if name == "env_args" else "VALUE", help=field.description)(gather)
-    return click.option("--env-arg", multiple=True, metavar="NAME=VALUE", help="An argument for the environment.")(
-        gather
-    )
+            click.option(flag, metavar="JSON" if name in ENV_ARGUMENTS else "VALUE", help=field.description)(gather)
+    for name, meaning in reversed(ENV_ARGUMENTS.items()):
+        click.option(_singular_flag(name), multiple=True, metavar="NAME=VALUE", help=meaning)(gather)
+    return gather
+
+
+def env_arguments(texts: Iterable[str], setting: str = "env_args") -> dict[str, Any]:
+    return {name: literal(text) for name, text in pairs(texts, _singular_flag(setting)).items()}
+
+
+def _singular_flag(setting: str) -> str:
+    return f"--{setting.removesuffix('s').replace('_', '-')}"
 
 
 def prints(as_text: Callable[[Any], str]) -> Callable[[Function], Function]:

@@ -17,10 +17,11 @@ first_seed = click.option("--seed", type=int, default=FIRST_EVAL_SEED, help="The
 @first_seed
 @options.best
 @options.env
+@click.option("--env-arg", multiple=True, metavar="NAME=VALUE", help="Replace one of the run's arguments.")
 @options.prints(text.scores)
-def evaluate(**named: Any) -> dict[str, Any]:
+def evaluate(env_arg: tuple[str, ...], **named: Any) -> dict[str, Any]:
     """Score RUN's policy, greedy and sampled, beside a random one."""
-    return policygrad.evaluate(**named)
+    return policygrad.evaluate(**named, env_args=options.env_arguments(env_arg))
 
 
 @click.command()

@@ -8,7 +8,7 @@ import click
 import policygrad
 from policygrad.cli import options, text
 from policygrad.errors import BadInput, shell
-from policygrad.runs.folder import is_run
+from policygrad.runs.folder import RunFolder, is_run
 
 
 def _result(run: "policygrad.Run") -> dict[str, Any]:
@@ -54,7 +54,8 @@ def _summary(result: dict[str, Any]) -> str:
         ]
     lines.append(f"Saved in {result['run']}")
     lines += [f"The doctor has a {f['severity']}: {f['title']} ({f['id']})." for f in result["findings"][:1]]
-    onward = "doctor" if result["findings"] else "report" if "runs" in result or result["algo"] == "dqn" else "measure"
+    traits = None if "runs" in result else RunFolder(result["run"]).traits
+    onward = "doctor" if result["findings"] else "measure" if traits and traits.on_policy else "report"
     return "\n".join([*lines, f"Next: policygrad {shell(onward, result['run'])}"])
 
 

@@ -1,76 +1,127 @@
 """Scores on the real environment. Each episode has its own seed and runs to its end, so short ones gain nothing."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from policygrad.envs.pool import Frame
-from policygrad.envs.workers import AnyPool
-from policygrad.policy.actions import ActionCodec, Choices
-from policygrad.policy.distributions import ILLEGAL
-from policygrad.policy.policy import Policy
+from policygrad.arrays import HostArrays
+from policygrad.envs.vector import VectorEnv
+from policygrad.inference.policy import Policy
+from policygrad.metrics.episodes import mean_figures
 from policygrad.settings import FIRST_EVAL_SEED
+from policygrad.spaces.actions import CHOICES, RANGES, ActionSpec, Ranges
+from policygrad.spaces.masks import MASK
 
 STEP_CAP = 10_000
 MAX_COPIES = 20
 
-Actor = Callable[[Frame], np.ndarray]
+Act = Callable[[HostArrays], Sequence[Any]]
+"""From the copies' observations to their actions, within episodes that began together."""
+
+
+class Player(Protocol):
+    def __call__(self, num_envs: int) -> Act:
+        """Begin new episodes."""
 
 
 class Episodes(NamedTuple):
     returns: np.ndarray
+    figures: list[dict[str, float]]
+    """Of each episode's last `info`."""
+    steps: int
     cut: int
     """How many had not ended at the step cap."""
 
 
+OnProgress = Callable[[int], None]
+"""Gets the number of episodes that have just ended."""
+
+
 def evaluate(
-    pool: AnyPool, policy: Policy, episodes: int, cap: int, first_seed: int = FIRST_EVAL_SEED
+    envs: VectorEnv,
+    policy: Policy,
+    episodes: int,
+    cap: int,
+    first_seed: int = FIRST_EVAL_SEED,
+    on_progress: OnProgress = lambda _: None,
 ) -> dict[str, Any]:
     """The mean returns of the greedy, the sampled and a random policy, on the same starts."""
-    rng = np.random.default_rng(first_seed)
-    actors: dict[str, Actor] = {
-        "greedy": greedy(policy),
-        "sampled": lambda frame: policy.actions.decode(
-            policy.draw(frame.observations, frame.legal, policy.noise(rng, 1, pool.size)[0])
-        ),
-        "random": lambda frame: _random_actions(policy.actions, rng, pool.size, frame.legal),
+    policy.seed(first_seed)
+    players = {
+        "greedy": policy_player(policy),
+        "sampled": policy_player(policy, greedy=False),
+        "random": random_player(policy.actions, np.random.default_rng(first_seed)),
     }
-    results = {name: play(pool, actor, episodes, cap, first_seed) for name, actor in actors.items()}
+    results = {name: play(envs, player, episodes, cap, first_seed, on_progress) for name, player in players.items()}
     return {
         **{name: float(result.returns.mean()) for name, result in results.items()},
         **{f"{name}_std": float(result.returns.std()) for name, result in results.items()},
+        "info": mean_figures(results["greedy"].figures),
+        "random_info": mean_figures(results["random"].figures),
         "episodes": episodes,
         "cut_episodes": sum(result.cut for result in results.values()),
         "step_cap": cap,
     }
 
 
-def greedy(policy: Policy) -> Actor:
-    return lambda frame: policy.actions.decode(policy.draw(frame.observations, frame.legal, None))
-
-
-def play(pool: AnyPool, actor: Actor, episodes: int, cap: int, first_seed: int = FIRST_EVAL_SEED) -> Episodes:
-    returns, cut = np.zeros(episodes), 0
-    for start in range(0, episodes, pool.size):
-        active = list(range(min(pool.size, episodes - start)))
-        frame = pool.reset([first_seed + start + index for index in active])
+def play(
+    envs: VectorEnv,
+    player: Player,
+    episodes: int,
+    cap: int,
+    first_seed: int = FIRST_EVAL_SEED,
+    on_progress: OnProgress = lambda _: None,
+) -> Episodes:
+    returns, steps, cut = np.zeros(episodes), 0, 0
+    figures: list[dict[str, float]] = [{} for _ in range(episodes)]
+    for first in range(0, episodes, envs.num_envs):
+        active = list(range(min(envs.num_envs, episodes - first)))
+        observations, act = envs.reset([first_seed + first + env for env in active]).observations, player(envs.num_envs)
         for _ in range(cap):
-            frame = pool.step(actor(frame), active)
-            outcomes = frame.table[:, -3:].tolist()
-            for index in active:
-                returns[start + index] += outcomes[index][0]
-            if not (active := [index for index in active if not any(outcomes[index][1:])]):
+            observations, rewards, ends = envs.step(act(observations), active)
+            returns[first:][active] += rewards[active]
+            steps += len(active)
+            for end in ends:
+                figures[first + end.env] = end.figures
+                active.remove(end.env)
+                on_progress(1)
+            if not active:
                 break
         cut += len(active)
-    return Episodes(returns, cut)
+        on_progress(len(active))
+    return Episodes(returns, figures, steps, cut)
 
 
-def _random_actions(actions: ActionCodec, rng: np.random.Generator, size: int, legal: np.ndarray | None) -> np.ndarray:
-    if isinstance(actions, Choices):
-        draws = np.where(
-            actions.all_legal if legal is None else legal, rng.random((size, actions.all_legal.size)), ILLEGAL
-        )
-        return actions.decode(draws.reshape(size, actions.entries, -1).argmax(axis=2))
-    shape = (size, actions.entries)
-    return actions.decode(np.where(actions.bounded, rng.uniform(-1, 1, shape), rng.standard_normal(shape)))
+def policy_player(policy: Policy, greedy: bool = True) -> Player:
+    def begin(num_envs: int) -> Act:
+        memory = policy.initial_memory(num_envs)
+
+        def act(observations: HostArrays) -> Sequence[Any]:
+            outputs = policy.step(observations, memory, greedy)
+            memory.update({name: outputs[name] for name in memory})
+            return policy.actions.members(outputs)
+
+        return act
+
+    return begin
+
+
+def random_player(actions: ActionSpec, rng: np.random.Generator) -> Player:
+    """Legal choices with equal chances, and ranges uniform where they are bounded."""
+    bounded = [flag for leaf in actions.leaves if isinstance(leaf, Ranges) for flag in leaf.bounded]
+
+    def begin(num_envs: int) -> Act:
+        def act(observations: HostArrays) -> Sequence[Any]:
+            drawn = {}
+            if actions.counts:
+                draws = 1 + rng.random((num_envs, *actions.all_legal.shape))
+                drawn[CHOICES] = (draws * observations.get(MASK, actions.all_legal)).argmax(axis=2)
+            if actions.ranges:
+                shape = num_envs, actions.ranges
+                drawn[RANGES] = np.where(bounded, rng.uniform(-1, 1, shape), rng.standard_normal(shape))
+            return actions.members(drawn)
+
+        return act
+
+    return begin

@@ -1,29 +1,34 @@
 """A stored run's policy, back in its environment."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from policygrad.collect.evaluate import STEP_CAP
+from policygrad.envs.opening import open_vector_env
 from policygrad.envs.records import open_recorded
 from policygrad.envs.task import Task
-from policygrad.envs.workers import AnyPool, open_pool
-from policygrad.policy.policy import Policy
-from policygrad.runs.checkpoints import Saved
+from policygrad.envs.vector import VectorEnv
+from policygrad.inference.policy import Policy, Saved
 from policygrad.runs.folder import RunFolder
 
 
-def load_stored(run: RunFolder, saved: Saved, env: Any) -> tuple[Policy, Task, int]:
-    """The policy, its task, and the step cap of an episode."""
-    policy, task = Policy.from_tensors(*saved), open_recorded(run, env)
+def load_stored(
+    run: RunFolder, saved: Saved, env: Any, env_args: Mapping[str, Any] | None = None
+) -> tuple[Policy, Task, int]:
+    """The policy, its task, and the step cap of an episode. `env_args` replace some of the run's."""
+    settings = run.settings.changed(env_args=run.settings.env_args | dict(env_args or {}))
+    policy, task = Policy.from_saved(saved), open_recorded(run, env, settings)
     policy.check_fits(task.observations, task.actions, task.name)
     return policy, task, task.limit or run.summary.get("evaluation", {}).get("step_cap", STEP_CAP)
 
 
 @contextlib.contextmanager
-def open_stored(run: RunFolder, saved: Saved, env: Any, copies: int) -> Iterator[tuple[Policy, AnyPool, int]]:
+def open_stored(
+    run: RunFolder, saved: Saved, env: Any, copies: int, env_args: Mapping[str, Any] | None = None
+) -> Iterator[tuple[Policy, Task, VectorEnv, int]]:
     """A user's environment may be heavy, so it gets no more copies than it had in training."""
-    policy, task, cap = load_stored(run, saved, env)
+    policy, task, cap = load_stored(run, saved, env, env_args)
     copies = copies if run.info["backend"] == "compiled" else min(copies, run.settings.num_envs)
-    with open_pool(task, copies, run.settings) as pool:
-        yield policy, pool, cap
+    with open_vector_env(task, copies, run.settings) as envs:
+        yield policy, task, envs, cap

@@ -6,16 +6,18 @@ import io
 import os
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from policygrad.collect.evaluate import greedy, play
-from policygrad.envs.pool import Frame, Pool
+from policygrad.arrays import HostArrays
+from policygrad.collect.evaluate import play, policy_player
+from policygrad.envs.serial import SerialVectorEnv
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput, describe
-from policygrad.policy.policy import Policy
+from policygrad.inference.policy import Policy
 from policygrad.runs.outputs import MAKER
 
 MAX_FRAMES = 600
@@ -35,20 +37,22 @@ def _without_display() -> Iterator[None]:
 
 
 @_without_display()
-def film(task: Task, policy: Policy, seed: int, cap: int) -> tuple[bytes, float]:
+def film(task: Task, policy: Policy, seed: int, cap: int, timeout: float) -> tuple[bytes, float]:
     """The GIF and the episode's return. A long episode keeps every second frame, or every fourth, and so on."""
     try:
-        pool = Pool(dataclasses.replace(task, arguments=task.arguments | {"render_mode": "rgb_array"}), 1)
+        vector_env = SerialVectorEnv(
+            dataclasses.replace(task, arguments=task.arguments | {"render_mode": "rgb_array"}), 1, timeout
+        )
     except BadInput:
-        pool = Pool(task, 1)  # it takes no render_mode, but may draw all the same
+        vector_env = SerialVectorEnv(task, 1, timeout)  # it takes no render_mode, but may draw all the same
     frames: list[Image.Image] = []
-    act, seen, stride = greedy(policy), 0, 1
+    act, seen, stride = policy_player(policy)(1), 0, 1
 
-    def draw_and_act(frame: Frame) -> np.ndarray:
+    def draw_and_act(observations: HostArrays) -> Sequence[Any]:
         nonlocal seen, stride
         if seen % stride == 0:
             try:
-                image = Image.fromarray(np.asarray(pool.envs[0].render(), np.uint8)).convert("RGB")
+                image = Image.fromarray(np.asarray(vector_env.envs[0].render(), np.uint8)).convert("RGB")
             except Exception as error:
                 raise BadInput(f"Cannot film {task.name} ({describe(error)}). {_cure(error)}") from error
             image.thumbnail((MAX_SIDE, MAX_SIDE))
@@ -56,11 +60,11 @@ def film(task: Task, policy: Policy, seed: int, cap: int) -> tuple[bytes, float]
             if len(frames) == MAX_FRAMES:
                 frames[:], stride = frames[::2], 2 * stride
         seen += 1
-        return act(frame)
+        return act(observations)
 
-    with contextlib.closing(pool):
-        episode = play(pool, draw_and_act, 1, cap, seed)
-        rate = getattr(pool.envs[0], "metadata", {}).get("render_fps") or 30
+    with contextlib.closing(vector_env):
+        episode = play(vector_env, lambda num_envs: draw_and_act, 1, cap, seed)
+        rate = getattr(vector_env.envs[0], "metadata", {}).get("render_fps") or 30
     gif = io.BytesIO()
     duration = min(max(20, round(1000 * stride / rate)), 1000)
     frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0, comment=MAKER)

@@ -43,7 +43,7 @@ def _naming(env: dict[str, Any]) -> list[str]:
 
 def _has(run: RunFolder, name: str) -> bool:
     if run.is_ours:
-        return not run.settings.why_unused(name)
+        return not run.why_unused(name)
     return run.info["trainer"] != STABLE_BASELINES or name in run.info["setting_names"]
 
 

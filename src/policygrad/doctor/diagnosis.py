@@ -72,7 +72,7 @@ def diagnose(group: Group) -> Diagnosis:
 
 
 def examine(run: RunFolder, history: History, rules: Sequence[Rule] = RULES) -> tuple[list[Finding], dict[str, str]]:
-    facts = Facts(history, our_settings(run), run.summary, run.info.get("action_size", 1), run.is_ours)
+    facts = Facts(history, our_settings(run), run.summary, run.info.get("action_size", 1), run.is_ours, run.traits)
     findings, unjudged = [], {}
     for rule in rules:
         try:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from policygrad.runs.history import History
+from policygrad.settings import Traits
 
 CURVE_POINTS = 10
 
@@ -24,6 +25,7 @@ class Facts:
     summary: dict[str, Any]
     action_size: int = 1
     ours: bool = True
+    traits: Traits | None = None
 
     def series(self, name: str) -> np.ndarray:
         if name not in self.history:
@@ -50,8 +52,12 @@ class Facts:
         return not self.settings.get(name)
 
     @property
-    def algo(self) -> str:
-        return str(self.settings.get("algo", "")).lower()
+    def on_policy(self) -> bool:
+        return self.traits is None or self.traits.on_policy
+
+    def uses(self, name: str) -> bool:
+        """Whether the algorithm has a setting. One that is not known is taken to have the usual ones."""
+        return name in self.traits.uses if self.traits else name != "max_kl"
 
     @property
     def updates(self) -> int:

@@ -3,10 +3,9 @@
 from typing import Any, NamedTuple
 
 from policygrad.doctor.facts import Facts, Missing
+from policygrad.settings import resolve
 
-# Where a cure aims a setting. Rules never judge by these.
-USUAL = {"actor_lr": 1e-3, "critic_lr": 1e-3, "max_kl": 0.01}
-USUAL_BY_ALGO = {"reinforce": {"actor_lr": 3e-3, "critic_lr": 1e-2}, "a2c": {"critic_lr": 3e-3}}
+# Where a cure aims another trainer's learning rate. Ours is aimed at its default. Rules never judge by these.
 USUAL_ELSEWHERE = 3e-4
 
 
@@ -28,7 +27,11 @@ def higher(facts: Facts, name: str) -> dict[str, float]:
 
 
 def step_size(facts: Facts) -> str:
-    return "max_kl" if facts.algo == "trpo" else "actor_lr"
+    return "max_kl" if facts.uses("max_kl") else "actor_lr"
+
+
+def critic_rate(facts: Facts) -> str:
+    return "critic_lr" if facts.uses("critic_lr") else "actor_lr"
 
 
 def more_steps(facts: Facts, factor: float = 3) -> dict[str, int]:
@@ -37,7 +40,8 @@ def more_steps(facts: Facts, factor: float = 3) -> dict[str, int]:
 
 
 def _moved(facts: Facts, name: str, further: Any, factor: float) -> dict[str, float]:
-    usual = (USUAL | USUAL_BY_ALGO.get(facts.algo, {}))[name] if facts.ours or name == "max_kl" else USUAL_ELSEWHERE
+    defaults = resolve({"algo": facts.settings["algo"]} if facts.ours and "algo" in facts.settings else {}).settings
+    usual = getattr(defaults, name) if facts.ours or name == "max_kl" else USUAL_ELSEWHERE
     try:
         return {name: float(f"{further(usual, facts.setting(name) * factor):.1g}")}
     except Missing:

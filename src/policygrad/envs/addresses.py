@@ -99,14 +99,6 @@ def run_around(path: Path) -> Path | None:
     return None
 
 
-def upgraded(record: Record) -> Record:
-    """An environment's record of format 1, whose `sha256` was that of one file, with today's keys."""
-    place = (record["address"] or "").rpartition(":")[0]
-    if "files_sha256" in record or not place:
-        return record
-    return record | {"file_sha256": record["sha256"]} | ({"file": place} if place.endswith(".py") else {})
-
-
 def _resolve(
     record: Record, run: Path, arguments: Mapping[str, Any], fits: Callable[[Path, str], bool], option: str
 ) -> Resolved:

@@ -6,7 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-Array = Any
+from policygrad.arrays import Array
+
 State = Any
 
 
@@ -24,7 +25,7 @@ class JaxEnv(ABC):
     def reset(self, key: Array) -> State: ...
 
     @abstractmethod
-    def step(self, state: State, action: Array, key: Array) -> tuple[State, Array, Array]:
+    def step(self, state: State, action: Array, key: Array) -> tuple[State, Array | float, Array | bool]:
         """The next state, the reward, and whether the episode terminated."""
 
     @abstractmethod
@@ -35,8 +36,15 @@ class JaxEnv(ABC):
         return None
 
 
+def key_from(seed: Array) -> Array:
+    """A random key from two words that the host drew."""
+    import jax
+
+    return jax.random.wrap_key_data(jax.numpy.asarray(seed), impl="threefry2x32")
+
+
 class AsGymnasium(gym.Env):
-    """Steps a `JaxEnv` from Python, for evaluation and the Gymnasium back end."""
+    """Steps one `JaxEnv` from Python, for the Gymnasium back end and the audit."""
 
     def __init__(self, env: JaxEnv) -> None:
         import jax
@@ -47,11 +55,11 @@ class AsGymnasium(gym.Env):
         self.max_episode_steps, self._fetch = env.max_episode_steps, jax.device_get
 
         def reset(seed: Array) -> Any:
-            state = env.reset(jax.random.wrap_key_data(seed, impl="threefry2x32"))
+            state = env.reset(key_from(seed))
             return state, (env.observe(state), env.action_mask(state))
 
         def step(state: State, action: Array, seed: Array) -> Any:
-            state, reward, terminated = env.step(state, action, jax.random.wrap_key_data(seed, impl="threefry2x32"))
+            state, reward, terminated = env.step(state, action, key_from(seed))
             return state, (env.observe(state), env.action_mask(state), reward, terminated)
 
         self._reset, self._step = jit(reset), jit(step)

@@ -7,7 +7,7 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from policygrad.envs.addresses import Record, check_arguments, record_address, resolve_environment, upgraded
+from policygrad.envs.addresses import Record, check_arguments, record_address, resolve_environment
 from policygrad.envs.identity import file_sha256
 from policygrad.envs.source import Source
 from policygrad.envs.task import Task
@@ -29,7 +29,7 @@ def recorded_source(record: Record, run: Path, arguments: dict[str, Any], option
             f"{record['name']} was passed as an object that no file or module names. Give it again, as {option} "
             "FILE.py:Name or env=."
         )
-    resolved = resolve_environment(upgraded(record), run, arguments, option)
+    resolved = resolve_environment(record, run, arguments, option)
     try:
         return Source.of(*resolved)
     except BadInput as error:
@@ -38,7 +38,7 @@ def recorded_source(record: Record, run: Path, arguments: dict[str, Any], option
 
 def open_recorded(run: RunFolder, replacement: Any = None, settings: Settings | None = None) -> Task:
     """A stored run's task, in its own environment or in one that the user names in its place."""
-    record, settings = upgraded(run.info["env"]), settings or run.settings
+    record, settings = run.info["env"], settings or run.settings
     stored = {name: value for name, value in run.settings.env_args.items() if settings.env_args.get(name) == value}
     if replacement is None:
         source, arguments = recorded_source(record, run.path, stored), settings.env_args
@@ -67,7 +67,7 @@ def files_changed(record: Record, task: Task) -> bool:
 def updated_record(run: RunFolder, task: Task) -> Record:
     """The record of a run that goes on in `task`."""
     old, new = run.info["env"], record_task(task, run.path, run.settings.env_args)
-    if "files_sha256" not in old and old["name"] == task.name and not files_changed(upgraded(old), task):
+    if "files_sha256" not in old and old["name"] == task.name and not files_changed(old, task):
         new["sha256"] = old["sha256"]  # its first part is known by one file at most
         del new["files_sha256"]
     return new if new["address"] else old | {"sha256": new["sha256"]}

@@ -13,10 +13,11 @@ from policygrad.envs.patches import CLASSIC_CONTROL, in_entry_point
 from policygrad.envs.source import Source
 from policygrad.envs.time_limit import ImposedLimit, declared_limit
 from policygrad.errors import BadInput
-from policygrad.policy.actions import ActionCodec, action_codec
-from policygrad.policy.observations import ObservationCodec
 from policygrad.settings import Settings
+from policygrad.spaces.actions import ActionSpec
+from policygrad.spaces.observations import ObservationSpec, PictureRule
 
+PICTURE_RULES: dict[str, PictureRule] = {"mlp": "none", "cnn": "all"}
 # The ids of `twins.py`, with their classes and time limits, here so that choosing a back end does not import JAX.
 TWINNED = {
     "CartPole-v1": ("cartpole:CartPoleEnv", 500),
@@ -35,8 +36,8 @@ class Task:
     """The user's `max_episode_steps`."""
     limit: int | None
     """The longest possible episode, where that is declared."""
-    observations: ObservationCodec
-    actions: ActionCodec
+    observations: ObservationSpec
+    actions: ActionSpec
     is_jax: bool = False
     copyable: bool = True
 
@@ -53,7 +54,8 @@ class Task:
                 )
             if not all(hasattr(env, name) for name in ("observation_space", "action_space", "reset", "step")):
                 raise BadInput("an environment needs observation_space, action_space, reset and step")
-            codecs = ObservationCodec(env.observation_space), action_codec(env.action_space)
+            picture_rule = PICTURE_RULES.get(settings.network, "recognised")
+            specs = ObservationSpec(env.observation_space, picture_rule), ActionSpec(env.action_space)
             is_jax = isinstance(env, JaxEnv)
             declared = env.max_episode_steps if is_jax else declared_limit(env)
         except BadInput as error:
@@ -62,7 +64,7 @@ class Task:
             if not source.is_instance:
                 close_quietly(env)
         imposed = settings.max_episode_steps
-        return cls(source, settings.env_args, imposed, imposed or declared, *codecs, is_jax, _is_copyable(source))
+        return cls(source, settings.env_args, imposed, imposed or declared, *specs, is_jax, _is_copyable(source))
 
     @property
     def name(self) -> str:

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from policygrad.envs.jax_env import Array, JaxEnv
+from policygrad.arrays import Array
+from policygrad.envs.jax_env import JaxEnv
 
-Outcome = tuple[Array, Array, Array]
+Outcome = tuple[Array, Array | float, Array | bool]
 
 
 def _symmetric(*bounds: float) -> Box:
@@ -103,13 +104,14 @@ class Acrobot(JaxEnv):
         return jax.random.uniform(key, (4,), minval=-0.1, maxval=0.1)
 
     def step(self, state: Array, action: Array, key: Array) -> Outcome:
-        def stage(sums: tuple[Array, Array], plan: Array) -> tuple[tuple[Array, Array], None]:
+        def stage(sums: tuple[Array, Array], plan: np.ndarray) -> tuple[tuple[Array, Array], None]:
             rates = self._rates(state + plan[0] * sums[0], action - 1.0)
             return (rates, sums[1] + plan[1] * rates), None
 
         # One Runge-Kutta step of 0.2 s: how far each stage looks ahead, and its weight.
         plans = 0.2 * np.array([[0, 1 / 6], [0.5, 1 / 3], [0.5, 1 / 3], [1, 1 / 6]], np.float32)
-        (_, state), _ = jax.lax.scan(stage, (jnp.zeros(4), state), plans)
+        start: tuple[Array, Array] = jnp.zeros(4), state
+        (_, state), _ = jax.lax.scan(stage, start, plans)
         state = jnp.concatenate([_wrap(state[:2]), jnp.clip(state[2:], -self.MAX_SPINS, self.MAX_SPINS)])
         swung_up = -jnp.cos(state[0]) - jnp.cos(state[0] + state[1]) > 1
         return state, swung_up - 1.0, swung_up

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from policygrad.envs.records import open_recorded
-from policygrad.envs.task import Task
 from policygrad.errors import BadInput
 from policygrad.experiments.compare import compare, in_words
 from policygrad.experiments.executors import Executor, cores
@@ -47,9 +45,7 @@ class Experiment:
     ) -> None:
         self.group = Group.open(run)
         first = self.group.runs[0]
-        task = open_recorded(first, env)
-        self._source = task.source
-        self.base = Plan.checked(task, first.settings.changed(env_args=task.arguments), first.info["preset"])
+        self.base = Plan.stored(first, env)
         place = self.group.path if self.group.path.name.strip(".") else self.group.path.resolve()
         self.folder = out or place.with_name(f"{place.name}-tries")
         own = [run.settings.seed for run in self.group.runs]
@@ -66,16 +62,15 @@ class Experiment:
     def add(self, changes: Mapping[str, Any], why: str) -> None:
         """Checks the changes, and does no work yet."""
         names = [canonical(name) for name in changes]
-        settings = self.base.settings.changed(**dict(zip(names, changes.values())))
-        typed = {name: getattr(settings, name) for name in names}
+        plan = self.base.changed(dict(zip(names, changes.values())))
+        typed = {name: getattr(plan.settings, name) for name in names}
         for name, value in typed.items():
             if name == "seed":
                 raise BadInput("Seeds are already varied here. Change another setting, or use --seeds.")
             if value == getattr(self.base.settings, name):
                 raise BadInput(f"{name} is already {value} in {self.group.path}. Give another value.")
-        if all(map(settings.why_unused, names)):
-            raise BadInput(f"{settings.why_unused(names[0])}. Change another setting.")
-        plan = Plan.checked(Task.open(self._source, settings), settings, self.base.preset)
+        if all(map(plan.why_unused, names)):
+            raise BadInput(f"{plan.why_unused(names[0])}. Change another setting.")
         self.arms.append(Arm(typed, plan, self.folder / folder_name(f"{label(typed)}-{fingerprint(plan)}"), why))
 
     def estimated_seconds(self) -> float:

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from policygrad import runtime
-from policygrad.envs.records import open_recorded
 from policygrad.errors import RunFailed
 from policygrad.experiments.trials import Trial
 from policygrad.processes import Child
+from policygrad.training.plan import Plan
 
 SAVE_SECONDS = 20
 
@@ -98,7 +98,9 @@ def _batched(trials: list[Trial]) -> Iterator[Trial]:
 
     for _, members in itertools.groupby(trials, key=lambda trial: trial.path.parent):
         seeds = list(members)
-        train_together([trial.run for trial in seeds], open_recorded(seeds[0].run, seeds[0].source))
+        runs = [trial.run for trial in seeds]
+        plan = Plan.resumed(runs[0], seeds[0].source, {}, seeds[0].named_code)
+        train_together(runs, [dataclasses.replace(plan, settings=run.settings) for run in runs])
         for trial in seeds:
             if not trial.run.summary:
                 trial.fail("It failed before its first step.")

@@ -14,7 +14,8 @@ from policygrad.experiments.compare import compare
 from policygrad.experiments.executors import Executor
 from policygrad.experiments.trials import check_count, fingerprint, folder_name, label, seed_trials
 from policygrad.runs.files import strict_json, write_atomically
-from policygrad.runs.groups import Group
+from policygrad.runs.groups import Group, common_measure, common_metric
+from policygrad.runs.outputs import check_replaceable
 from policygrad.settings import canonical
 from policygrad.training.plan import Plan
 
@@ -33,11 +34,12 @@ def sweep(
     check_count(seeds, math.prod(map(len, vary.values())))
     plans = [plan_with(dict(zip(names, values))) for values in itertools.product(*vary.values())]
     for name in names:
-        if all(plan.settings.why_unused(name) for plan in plans):
-            raise BadInput(f"{plans[0].settings.why_unused(name)}. Vary another setting.")
+        if all(plan.why_unused(name) for plan in plans):
+            raise BadInput(f"{plans[0].why_unused(name)}. Vary another setting.")
     changes = [{name: getattr(plan.settings, name) for name in names} for plan in plans]
     cells = {folder_name(label(change)): (change, plan) for change, plan in zip(changes, plans)}
     folder = out or Path("runs", folder_name(f"sweep-{plans[0].task.name}-{'-'.join(names)}-{fingerprint(*plans)}"))
+    check_replaceable(folder / "sweep.json", "Choose another --out.")
 
     def train(place: Path, chosen: Sequence[str], numbers: range) -> dict[str, Group]:
         trials = {name: seed_trials(cells[name][1], place / name, numbers) for name in chosen}
@@ -46,7 +48,8 @@ def sweep(
 
     first = plans[0].settings.seed
     groups = train(folder, list(cells), range(first, first + seeds))
-    table = sorted((_row(name, cells[name][0], group) for name, group in groups.items()), key=_rank)
+    measures = common_measure(list(groups.values())), common_metric(list(groups.values()))
+    table = sorted((_row(name, cells[name][0], group, *measures) for name, group in groups.items()), key=_rank)
     if table[0]["mean"] is None:
         raise RunFailed(f"Every trial failed. {table[0]['troubles'][0]}")
     # The best of many is partly luck, so it meets the runner-up again on seeds that chose neither.
@@ -57,7 +60,7 @@ def sweep(
         "folder": str(folder),
         "cells": table,
         "winner": table[0]["change"],
-        "fresh": _row(finalists[0], table[0]["change"], fresh[finalists[0]]),
+        "fresh": _row(finalists[0], table[0]["change"], fresh[finalists[0]], *measures),
         "confirmed": duel is not None and duel["verdict"] == "b",
         "confirmation": duel,
     }
@@ -65,8 +68,10 @@ def sweep(
     return result
 
 
-def _row(name: str, change: dict[str, Any], group: Group) -> dict[str, Any]:
-    scores, areas = ([x for x in values if not math.isnan(x)] for values in (group.final_returns(), group.areas()))
+def _row(name: str, change: dict[str, Any], group: Group, measure: str, metric: str) -> dict[str, Any]:
+    scores, areas = (
+        [x for x in values if not math.isnan(x)] for values in (group.final_returns(measure), group.areas(metric))
+    )
     return {
         "name": name,
         "change": change,

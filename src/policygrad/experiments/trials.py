@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from policygrad.envs.identity import file_sha256
+from policygrad.envs.named_code import NamedCode
 from policygrad.envs.source import Source
 from policygrad.errors import BadInput, PolicygradError
 from policygrad.runs.folder import Busy, RunFolder, is_run
@@ -24,13 +25,15 @@ class Trial:
     plot: bool = True
     code: Mapping[Path, str] = dataclasses.field(default_factory=dict)
     """The hash of each file that the trial's process will import, as it was when the trial was planned."""
+    named_code: NamedCode | None = None
+    """Without it, the run's own record says where that is."""
 
     @classmethod
     def of(cls, path: Path, plan: Plan, plot: bool = True) -> "Trial":
         source, files = plan.task.source, set(plan.task.identity.modules.values())
         if getattr(source.given, "__module__", None) == "__main__":
             files -= {source.file}  # a script's classes travel by value
-        return cls(path, source, plot, {file: file_sha256(file) for file in files})
+        return cls(path, source, plot, {file: file_sha256(file) for file in files}, plan.code)
 
     @property
     def run(self) -> RunFolder:
@@ -46,7 +49,7 @@ class Trial:
         try:
             if edited := [file for file, digest in self.code.items() if file_sha256(file) != digest]:
                 raise BadInput(f"{edited[0]} was edited while this run waited for its turn. Start again.")
-            jobs.resume(self.run, self.source, {}, wait=True)
+            jobs.resume(self.run, self.source, {}, wait=True, code=self.named_code)
         except PolicygradError as error:
             if self.run.summary.get("status") != "failed":
                 self.fail(str(error))
@@ -87,7 +90,8 @@ def seed_trials(plan: Plan, folder: Path, seeds: Iterable[int], plot: bool = Tru
 def same_environment(run: RunFolder, plan: Plan) -> bool:
     """Whether a run is known to have trained, from its first step, in the plan's environment."""
     record, switched = run.info["env"], any("env" in change["settings"] for change in run.info["changes"])
-    return not switched and (record["name"], record["sha256"]) == (plan.task.name, plan.task.identity.sha256)
+    recorded = record["name"], record["sha256"], run.info["code_sha256"]
+    return not switched and recorded == (plan.task.name, plan.task.identity.sha256, plan.code_sha256)
 
 
 def _never_began(run: RunFolder) -> bool:
@@ -101,7 +105,7 @@ def check_count(seeds: int, groups: int = 1) -> None:
 
 def fingerprint(plan: Plan, *others: Plan) -> str:
     """A short name for an experiment, whatever its seed. Other plans add their environments to it."""
-    environments = sorted({each.task.identity.sha256 for each in (plan, *others)})
+    environments = sorted({each.task.identity.sha256 + each.code_sha256 for each in (plan, *others)})
     facts = plan.settings.model_dump(exclude={"seed"}), plan.task.name, environments
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:6]
 

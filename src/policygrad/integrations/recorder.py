@@ -11,7 +11,7 @@ import numpy as np
 from policygrad import estimators
 from policygrad.errors import BadInput, describe, suggestion
 from policygrad.metrics import batch
-from policygrad.metrics.episodes import Ledger
+from policygrad.metrics.episodes import EpisodeTracker
 from policygrad.runs.folder import RunFolder, fresh_path
 from policygrad.runs.log import MetricsLog
 from policygrad.settings import Settings
@@ -54,11 +54,12 @@ class Recorder:
             "setting_names": _recognised(settings) | dict(names or {}),
             "implied_settings": dict(implied or {}),
             "action_size": action_size,
+            "traits": _traits(str(settings["algo"]).lower()) if "algo" in settings else None,
         }
         self.run = RunFolder.create(Path(path) if path else fresh_path(env, trainer), info, settings)
         self.path, self._log = self.run.path, MetricsLog(self.run.path)
         self._gamma = settings.get(self.run.info["setting_names"].get("gamma"))
-        self._ledger: Ledger | None = None
+        self._episodes: EpisodeTracker | None = None
         self._steps = 0
 
     def __enter__(self) -> "Recorder":
@@ -128,9 +129,9 @@ class Recorder:
         ended = ~valid if terminated is None else shaped("terminated", terminated) != 0
         if terminated is None and truncated is None:
             ended[-1] = True
-        self._ledger = self._ledger or Ledger.start(rewards.shape[1])
+        self._episodes = self._episodes or EpisodeTracker.start(rewards.shape[1])
         self._steps += rewards.size
-        row = self._ledger.add(self._log.lines, rewards, ended | limited, valid)
+        row = self._episodes.add(self._log.lines, rewards, ended | limited, valid)
         if row["episodes"] == 1:
             del row["return_std"]  # one episode says nothing of the spread
         row |= batch.reward_metrics(rewards, ended, limited, valid)
@@ -145,6 +146,12 @@ class Recorder:
                 now, one_step, estimators.reward_to_go(rewards, ended, limited, self._gamma, later)
             )
         return row
+
+
+def _traits(algo: str) -> dict[str, Any] | None:
+    from policygrad.algorithms import ALGORITHMS  # which imports JAX
+
+    return ALGORITHMS[algo].traits.to_data() if algo in ALGORITHMS else None
 
 
 def _recognised(settings: Mapping[str, Any]) -> dict[str, str]:

@@ -45,7 +45,7 @@ def gammas(own: float) -> list[float]:
 
 def weights(candidate: Candidate, episodes: Rollout, values: np.ndarray, later: np.ndarray, gamma: float) -> np.ndarray:
     """`[time, episode]`, for episodes that all begin at time 0. `later` holds the next values."""
-    rewards, ends = episodes.rewards, (episodes.terminated, episodes.truncated)
+    rewards, ends = np.asarray(episodes.rewards), (np.asarray(episodes.terminated), np.asarray(episodes.truncated))
     match candidate.estimator:
         case "whole_return":
             return estimators.whole_return(rewards, *ends)

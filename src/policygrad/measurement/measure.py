@@ -41,21 +41,30 @@ def measure_run(
     batch_episodes: float | None = None,
     step: int | None = None,
     env: Any = None,
+    network: Any = None,
     trust_theory: bool = True,
 ) -> dict[str, Any]:
+    from policygrad.algorithms import build_algorithm
     from policygrad.collect.stored import open_stored
+    from policygrad.envs.named_code import recorded_code
+    from policygrad.envs.source import Source
     from policygrad.measurement.frozen import FrozenRun
 
     _check(episodes, batch_episodes)
     settings, saved = run.settings, read_policy(run.path, step=step)
-    if settings.algo == "dqn":
-        raise BadInput("dqn follows no policy gradient, so there is none to measure. Use a run of another algorithm.")
-    own_lam = settings.lam if isinstance(settings.lam, float) and not settings.why_unused("lam") else None
-    with open_stored(run, saved, env, COPIES) as (policy, pool, cap):
-        never_ends = not pool.task.limit and not any(row["episodes"] for row in run.metrics())
-        subject = FrozenRun(policy, pool, settings.gamma, CONTINUING_CAP if never_ends else cap, episodes, seed)
+    if not run.traits or not run.traits.on_policy:
+        raise BadInput(
+            f"{settings.algo} follows no policy gradient, so there is none to measure. Use a run of another algorithm."
+        )
+    own_lam = settings.lam if isinstance(settings.lam, float) and not run.why_unused("lam") else None
+    code = {"network": Source.of(network)} if network else recorded_code(run, settings, skip=["eval_env"])
+    with open_stored(run, saved, env, COPIES) as (policy, task, envs, cap):
+        make_torso = code["network"].target if "network" in code else None
+        algorithm = build_algorithm(settings, task.observations, task.actions, make_torso)
+        never_ends = not task.limit and not any(row["episodes"] for row in run.metrics())
+        subject = FrozenRun(algorithm, policy, envs, settings, CONTINUING_CAP if never_ends else cap, episodes, seed)
         scores = sample(subject, listed.candidates(own_lam), trust_theory)
-    own_batch = settings.num_envs if settings.algo == "reinforce" else settings.batch_size / scores.mean_length
+    own_batch = settings.num_envs if run.traits.whole_episodes else settings.batch_size / scores.mean_length
     return summarise(scores, settings.gamma, batch_episodes or own_batch) | {"step": saved[1]["steps"], "lam": own_lam}
 
 

@@ -21,7 +21,8 @@ class Subject(Protocol):
     def waves(self) -> Iterator[Rollout]:
         """Whole episodes side by side, a bounded number at a time."""
 
-    def values(self, observations: np.ndarray) -> np.ndarray: ...
+    def values(self, episodes: Rollout) -> tuple[np.ndarray, np.ndarray]:
+        """Of each step's observation, and of what the step led to."""
 
     def gradients(self, episodes: Rollout, weights: np.ndarray) -> Iterator[np.ndarray]:
         """For weights `[estimator, time, episode]`: blocks `[episode, estimator, parameter]`."""
@@ -48,7 +49,7 @@ def sample(subject: Subject, candidates: list[Candidate], trust_theory: bool = T
     by_gamma = Meter(len(gammas), subject.size, gammas.index(1))
     steps = truncated = 0
     for episodes in subject.waves():
-        values, later = subject.values(episodes.observations), subject.values(episodes.next_observations)
+        values, later = subject.values(episodes)
         weights = [listed.weights(candidate, episodes, values, later, subject.gamma) for candidate in candidates]
         weights += [
             estimators.reward_to_go(episodes.rewards, episodes.terminated, episodes.truncated, gamma)

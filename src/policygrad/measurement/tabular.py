@@ -121,17 +121,28 @@ class SampledTabular:
                 drawn = np.searchsorted(edges, states + self._rng.random(len(states)), side="right")
                 drawn = np.minimum(drawn, len(edges) - 1)
                 after = np.where(valid, task.targets[drawn], task.states)
-                steps.append(
-                    (states, drawn, task.rewards[drawn] * valid, after == task.states, valid & False, after, valid)
-                )
+                steps.append((states, drawn, after))
                 states = after
-            yield Rollout(*map(np.array, zip(*steps)))
+            visited, transitions, reached = map(np.array, zip(*steps))
+            valid = visited < task.states
+            yield Rollout(
+                inputs={"state": visited},
+                actions={"transition": transitions},
+                extras={},
+                rewards=task.rewards[transitions] * valid,
+                terminated=reached == task.states,
+                truncated=np.zeros_like(valid),
+                valid=valid,
+                final_inputs={"state": reached.ravel()},
+                final_slot=np.arange(reached.size).reshape(reached.shape),
+            )
 
-    def values(self, observations: np.ndarray) -> np.ndarray:
-        return self._task.critic[observations]
+    def values(self, episodes: Rollout) -> tuple[np.ndarray, np.ndarray]:
+        values, final_values = (self._task.critic[x["state"]] for x in (episodes.inputs, episodes.final_inputs))
+        return values, final_values[episodes.final_slot]
 
     def gradients(self, episodes: Rollout, weights: np.ndarray) -> Iterator[np.ndarray]:
-        yield weights.transpose(2, 0, 1) @ self._task.scores[episodes.actions.T]
+        yield weights.transpose(2, 0, 1) @ self._task.scores[episodes.actions["transition"].T]
 
     def time_baseline(self, gamma: float, steps: int) -> float:
         return 0.0

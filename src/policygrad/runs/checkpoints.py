@@ -1,18 +1,23 @@
 """Checkpoints and saved policies. A checkpoint holds its policy too, so it can stand in for a damaged one."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from policygrad.errors import BadInput, log, shell
+from policygrad.inference.policy import Saved
+from policygrad.runs import format_1
 from policygrad.runs.files import Damaged, Tensors, read_tensors, write_tensors, writing
 
+FORMAT = 2
 KEEP = 2
-Saved = tuple[Tensors, dict[str, Any]]
+PUBLISHERS: dict[Path, Callable[[], None]] = {}
+"""For a run whose callback this process is in: what writes its current policy."""
 
 
 def write_checkpoint(run: Path, steps: int, tensors: Tensors, header: dict[str, Any]) -> None:
     """Older checkpoints go only once the new one is safely on disk."""
-    write_tensors(run / "checkpoints" / _name(steps), tensors, header, durable=True)
+    write_tensors(run / "checkpoints" / _name(steps), tensors, header | {"format": FORMAT}, durable=True)
     for old in _stored(run / "checkpoints")[:-KEEP]:
         old.unlink()
 
@@ -22,7 +27,7 @@ def latest_checkpoint(run: Path, set_aside: bool = False) -> Saved | None:
     damaged = []
     for file in reversed(_stored(run / "checkpoints")):
         try:
-            saved = read_tensors(file)
+            saved = _read(file)
         except Damaged:
             damaged.append(file)
             continue
@@ -38,19 +43,22 @@ def latest_checkpoint(run: Path, set_aside: bool = False) -> Saved | None:
 
 
 def write_policy(run: Path, saved: Saved, best: bool = False) -> None:
-    write_tensors(_policy_file(run, best), *saved)
+    write_tensors(_policy_file(run, best), saved[0], saved[1] | {"format": FORMAT})
 
 
 def write_snapshot(run: Path, steps: int, saved: Saved) -> None:
-    write_tensors(run / "snapshots" / _name(steps), *saved)
+    write_tensors(run / "snapshots" / _name(steps), saved[0], saved[1] | {"format": FORMAT})
 
 
 def read_policy(run: Path, best: bool = False, step: int | None = None) -> Saved:
     """The last policy, the best, or the stored one nearest to `step`."""
+    for path, publish in list(PUBLISHERS.items()):
+        if path.resolve() == run.resolve():
+            publish()
     if step is not None and (files := _stored(run / "snapshots") + _stored(run / "checkpoints")):
-        return read_tensors(min(files, key=lambda file: abs(int(file.stem) - step)))
+        return _read(min(files, key=lambda file: abs(int(file.stem) - step)))
     try:
-        return read_tensors(_policy_file(run, best))
+        return _read(_policy_file(run, best))
     except Damaged as damage:
         resume = shell("policygrad", "resume", run)
         if not _stored(run / "checkpoints") and not _policy_file(run, best).exists():
@@ -65,6 +73,15 @@ def read_policy(run: Path, best: bool = False, step: int | None = None) -> Saved
             raise Damaged(f"{damage}, and no whole checkpoint is left. Restore it from a copy.") from None
         log.warning(f"{damage}. Using the checkpoint at step {saved[1]['steps']:,}.")
         return saved
+
+
+def _read(file: Path) -> Saved:
+    """Each file has its own format, since a resumed run keeps its earlier snapshots."""
+    tensors, header = read_tensors(file)
+    if "format" in header:
+        return tensors, header
+    run = file.parents[1] if file.stem.isdecimal() else file.parent
+    return format_1.upgrade_saved((tensors, header), run)
 
 
 def _policy_file(run: Path, best: bool) -> Path:

@@ -17,10 +17,11 @@ from typing import Any
 import filelock
 
 from policygrad.errors import BadInput, did_you_mean, log, shell
+from policygrad.runs import format_1
+from policygrad.runs.checkpoints import FORMAT
 from policygrad.runs.files import Damaged, read_json, write_json, writing
-from policygrad.settings import Settings, validate
+from policygrad.settings import Settings, Traits, validate
 
-FORMAT = 1
 LIBRARIES = ("policygrad", "jax", "jaxlib", "optax", "gymnasium", "numpy")
 
 RunPath = str | os.PathLike[str]
@@ -41,6 +42,9 @@ class RunFolder:
             raise Damaged(f"{self.path / 'run.json'} is not a policygrad run's. Check the folder.")
         if self.info["format"] > FORMAT:
             raise BadInput(f"{path} has format {self.info['format']}, from a later policygrad. Upgrade to open it.")
+        self._stored_format = self.info["format"]
+        if self._stored_format == 1:
+            self.info = format_1.upgrade_info(self.info, self.path)
 
     @classmethod
     def create(cls, path: Path, info: dict[str, Any], settings: dict[str, Any]) -> "RunFolder":
@@ -71,7 +75,16 @@ class RunFolder:
 
     @cached_property
     def recorded_settings(self) -> dict[str, Any]:
-        return read_json(self.path / "settings.json")
+        settings = read_json(self.path / "settings.json")
+        return format_1.upgrade_settings(settings, self.path) if self._stored_format == 1 and self.is_ours else settings
+
+    @cached_property
+    def traits(self) -> Traits | None:
+        """Of its algorithm. Another trainer's may be unknown."""
+        return Traits.from_data(self.info["traits"]) if self.info.get("traits") else None
+
+    def why_unused(self, name: str, settings: Settings | None = None) -> str | None:
+        return self.traits.why_unused(name, settings or self.settings) if self.traits else None
 
     @cached_property
     def settings(self) -> Settings:
@@ -93,7 +106,7 @@ class RunFolder:
         else:
             write_json(self.path / "summary.json", summary)
 
-    def change(self, settings: Settings, env: dict[str, Any], at_step: int) -> None:
+    def change(self, settings: Settings, env: dict[str, Any], at_step: int, code: dict[str, Any] | None = None) -> None:
         """Record what a resumed run does differently from here on."""
         old, new = self.settings.model_dump(mode="json"), settings.model_dump(mode="json")
         changes = {name: {"from": old[name], "to": new[name]} for name in new if new[name] != old[name]}
@@ -101,10 +114,10 @@ class RunFolder:
             changes["env"] = {"from": self.info["env"], "to": env}
         if changes:
             self.info["changes"].append({"step": at_step, "settings": changes})
-        if changes or env != self.info["env"]:
-            self.info["env"] = env
-            write_json(self.path / "run.json", self.info)
+        before, self.info = self.info, self.info | {"env": env} | (code or {})
+        if changes or self.info != before or self._stored_format != FORMAT:
             write_json(self.path / "settings.json", new)
+            write_json(self.path / "run.json", self.info)
             self.settings, self.recorded_settings = settings, new
 
     def remove(self) -> None:

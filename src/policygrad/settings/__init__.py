@@ -4,11 +4,13 @@ from policygrad.settings.files import read_mapping
 from policygrad.settings.model import FIRST_EVAL_SEED, Settings, canonical, validate
 from policygrad.settings.resolve import Resolved, preset_names, read_config, resolve
 from policygrad.settings.schedule import decay, value_at
+from policygrad.settings.traits import Traits
 
 __all__ = [
     "FIRST_EVAL_SEED",
     "Resolved",
     "Settings",
+    "Traits",
     "canonical",
     "decay",
     "preset_names",

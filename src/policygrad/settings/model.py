@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from policygrad.errors import BadInput, did_you_mean, suggestion
-from policygrad.settings.schedule import value_at
-from policygrad.settings.spelling import AnyCase, Arguments, Count, Folder, Lam, Number, OrNone, Scheduled, Widths
+from policygrad.settings.spelling import AnyCase, Arguments, Count, Folder, Lam, Number, OrNone, Scheduled, Widths, word
 
 Positive = Annotated[Number, Field(gt=0)]
 Size = Annotated[Count, Field(ge=1)]
+Layers = Annotated[tuple[Size, ...], Widths, Field(max_length=32)]
 Curve = Annotated[Literal["constant", "linear", "cosine"], AnyCase]
 
 # What other libraries call our settings.
@@ -35,22 +35,31 @@ FOREIGN_NAMES = {
     "normalize_advantage": "normalize_advantages",
     "norm_obs": "normalize_observations",
     "norm_reward": "normalize_rewards",
+    "eval_freq": "eval_every",
+    "n_eval_episodes": "eval_episodes",
+    "tau": "target_rate",
 }
 
 FIRST_EVAL_SEED = 10_000
+MAX_FRAMES = 64
 
-POLICY_GRADIENTS = ("reinforce", "a2c", "ppo", "trpo")
-USED_BY = {
-    **dict.fromkeys(["estimator", "baseline", "lam", "normalize_advantages", "entropy_coef"], POLICY_GRADIENTS),
-    **dict.fromkeys(["critic_lr", "critic_lr_schedule", "value_coef"], POLICY_GRADIENTS),
-    **dict.fromkeys(["spread", "initial_spread"], POLICY_GRADIENTS),
-    **dict.fromkeys(["replay_size", "gradient_steps", "target_rate", "epsilon", "exploration_fraction"], ("dqn",)),
-    "actor_lr": ("reinforce", "a2c", "ppo", "dqn"),
-    "minibatch_size": ("ppo", "trpo", "dqn"),
-    "epochs": ("ppo", "trpo"),
-    "clip_range": ("ppo",),
-    "max_kl": ("trpo",),
-}
+
+def _network(value: Any) -> Any:
+    if word(value) in ("auto", "mlp", "cnn"):
+        return word(value)
+    if not isinstance(value, str) or ":" not in value:
+        raise ValueError("it must be auto, mlp, cnn or FILE.py:function")
+    return value.strip()
+
+
+def _memory(value: Any) -> str:
+    text = "none" if value is None else re.sub(r"\s", "", str(value).lower())
+    frames = re.fullmatch(r"stack[:=]?(\d{1,9})", text)
+    if frames and 1 <= int(frames[1]) <= MAX_FRAMES:
+        return f"stack:{int(frames[1])}" if int(frames[1]) > 1 else "none"
+    if text not in ("none", "gru"):
+        raise ValueError(f"it must be none, gru, or stack:N with N up to {MAX_FRAMES}")
+    return text
 
 
 class Settings(BaseModel):
@@ -58,7 +67,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
-    algo: Annotated[Literal["reinforce", "a2c", "ppo", "trpo", "dqn"], AnyCase] = "ppo"
+    algo: Annotated[str, AnyCase] = "ppo"
     """The algorithm: reinforce, a2c, ppo, trpo or dqn."""
     steps: Annotated[Size, Field(le=10**12)] = 200_000
     """Environment steps to train for. The last update is completed."""
@@ -106,6 +115,8 @@ class Settings(BaseModel):
     """Clip actor and critic gradients together, as Stable-Baselines3 does."""
     clip_range: Scheduled = 0.2
     """PPO's bound on the importance ratio: a number or a schedule."""
+    target_kl: Annotated[Positive | None, OrNone] = None
+    """PPO ends an update's epochs early once the policy has moved by 1.5 times this KL divergence."""
     max_kl: Positive = 0.01
     """TRPO's bound on the KL divergence of one update."""
 
@@ -118,10 +129,20 @@ class Settings(BaseModel):
     epochs: Annotated[Size, Field(le=1000)] = 10
     """Passes over each batch (for TRPO, by the critic)."""
 
-    hidden: Annotated[tuple[Size, ...], Widths, Field(max_length=32)] = (64, 64)
+    network: Annotated[str, BeforeValidator(_network)] = "auto"
+    """What reads the observation: auto (a CNN for each picture), mlp, cnn, or your own as FILE.py:function."""
+    memory: Annotated[str, BeforeValidator(_memory)] = "none"
+    """What the policy remembers within an episode: none, gru, or stack:N for the last N observations."""
+    memory_size: Annotated[Size, Field(le=4096)] = 64
+    """The width of the GRU."""
+    hidden: Layers = (64, 64)
     """The widths of the hidden layers, such as 64,64."""
-    activation: Annotated[Literal["tanh", "relu"], AnyCase] = "tanh"
-    """The hidden layers' activation: tanh or relu."""
+    critic_hidden: Annotated[Layers | None, OrNone] = None
+    """Widths of the critic's own, in place of hidden."""
+    activation: Annotated[Literal["tanh", "relu", "leaky_relu", "elu", "gelu", "silu"], AnyCase] = "tanh"
+    """The hidden layers' activation: tanh, relu, leaky_relu, elu, gelu or silu."""
+    layer_norm: bool = False
+    """Put a LayerNorm before each hidden layer's activation."""
     shared_trunk: bool = False
     """Let actor and critic share their hidden layers."""
     spread: Annotated[Literal["shared", "per_state", "fixed"], AnyCase] = "shared"
@@ -129,7 +150,7 @@ class Settings(BaseModel):
     initial_spread: Annotated[Number, Field(ge=1e-3)] = 0.6
     """The Gaussian's first spread, where 1 is half of a bounded action's range."""
     noise_correlation: Annotated[Number, Field(ge=0, lt=1)] = 0.0
-    """The correlation of exploration noise from one step to the next."""
+    """How exploration noise persists: the correlation of its slow part from one step to the next."""
 
     replay_size: Size = 100_000
     """Steps held in DQN's replay buffer."""
@@ -145,15 +166,25 @@ class Settings(BaseModel):
     workers: Annotated[Count, Field(ge=0, le=256)] = 0
     """Processes that step the environments. With 0, the trainer steps them itself."""
     worker_timeout: Annotated[Positive, Field(le=10**6)] = 60.0
-    """Seconds that a worker may take over one environment's step or reset."""
+    """Seconds that one step or reset of the environment may take, with or without workers."""
     checkpoint_seconds: Annotated[Number, Field(ge=0)] = 30.0
     """Seconds between checkpoints."""
     eval_episodes: Annotated[Size, Field(le=10**6)] = 20
     """Episodes per policy in the closing evaluation."""
+    eval_env: Annotated[str | None, OrNone] = None
+    """The environment that scores the policy during training and picks the best. By default, the training one."""
+    eval_env_args: Arguments = {}
+    """Arguments for that environment. Without eval_env, they replace some of env_args."""
+    eval_every: Annotated[Size | None, OrNone] = None
+    """Steps between those scores. By default they take a small share of the run."""
+    best_by: str = "return"
+    """What picks the best policy: return, or a figure such as info/profit. With a minus before it, lower is better."""
     target_return: Annotated[Number | None, OrNone] = None
     """Stop once the last 20 training episodes average this."""
     start_from: Annotated[Folder | None, OrNone] = None
     """An earlier run whose policy, critic and normalisers this one starts with."""
+    audit: bool = True
+    """Experiment on the environment for a second or so before training. Turn it off for real hardware."""
     tensorboard: bool = False
     """Also log to TensorBoard, in the run folder."""
 
@@ -161,54 +192,21 @@ class Settings(BaseModel):
     def batch_size(self) -> int:
         return self.num_envs * self.rollout_steps
 
-    def why_unused(self, name: str) -> str | None:
-        """Why a setting has no effect under the others, if that is so."""
-        if self.algo not in USED_BY.get(name, (self.algo,)):
-            return f"{name} has no effect on {self.algo}"
-        needed = {"lam": "gae", "n_steps": "n_step"}.get(name, self.estimator)
-        if self.algo != "dqn" and needed != self.estimator:
-            return f"{name} has no effect unless estimator is {needed}"
-        return None
+    @property
+    def frames(self) -> int:
+        """How many observations are stacked."""
+        return int(self.memory.partition(":")[2] or 1)
+
+    @property
+    def auto_lam(self) -> bool:
+        return self.lam == "auto" and self.estimator == "gae"
+
+    @property
+    def has_held_out_env(self) -> bool:
+        return bool(self.eval_env or self.eval_env_args)
 
     def changed(self, **changes: Any) -> "Settings":
-        """These settings with some replaced. A minibatch that is not among them shrinks to fit the batch."""
-        values = self.model_dump() | changes
-        if "minibatch_size" in changes:
-            return validate(values)
-        draft = validate(values | {"minibatch_size": 1})
-        fitting = self.minibatch_size if draft.algo == "dqn" else min(self.minibatch_size, draft.batch_size)
-        return draft.model_copy(update={"minibatch_size": fitting})
-
-    @model_validator(mode="after")
-    def _fit_together(self) -> Self:
-        conflicts = [
-            (
-                self.algo in ("ppo", "trpo") and self.minibatch_size > self.batch_size,
-                f"minibatch_size {self.minibatch_size} is larger than the batch of {self.batch_size} "
-                f"(num_envs x rollout_steps). Use {self.batch_size} or less",
-            ),
-            (
-                self.algo == "dqn" and self.replay_size < self.batch_size,
-                f"replay_size {self.replay_size} cannot hold one batch. Use {self.batch_size} or more",
-            ),
-            (
-                self.algo != "dqn" and not self.baseline and self.estimator in ("td", "n_step", "gae"),
-                f"estimator {self.estimator} always subtracts the critic. For no baseline, set estimator reward_to_go",
-            ),
-            (
-                self.lam == "auto" and self.num_envs < 2,
-                "lam auto compares the gradients of different environments. Set num_envs to 2 or more",
-            ),
-            (
-                self.algo == "trpo" and self.shared_trunk,
-                "With shared_trunk the critic would move the policy past TRPO's KL bound. Turn it off",
-            ),
-            (value_at(self.clip_range, 0) == 0, "clip_range 0 allows no change to the policy. Try 0.2"),
-        ]
-        for applies, message in conflicts:
-            if applies:
-                raise ValueError(message)
-        return self
+        return validate(self.model_dump() | changes)
 
 
 def canonical(name: str) -> str:
@@ -226,11 +224,11 @@ def validate(values: Mapping[str, Any]) -> Settings:
     except ValidationError as failure:
         error = failure.errors()[0]
         reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it must")
-        if not error["loc"]:
-            raise BadInput(f"{reason}.") from None
         name, given = str(error["loc"][0]), error["input"]
         default = Settings.model_fields[name].default
-        hint = f"Try {','.join(map(str, default)) if name == 'hidden' else default}." if default != {} else ""
+        hint = (
+            f"Try {','.join(map(str, default)) if name == 'hidden' else default}." if default not in ({}, None) else ""
+        )
         if error["type"] == "literal_error":
             hint = did_you_mean(str(given), re.findall(r"'(\w+)'", reason))
         raise BadInput(f"{name} cannot be {str(given)[:60] or 'empty'}: {reason}. {hint}".strip()) from None

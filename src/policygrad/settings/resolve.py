@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from policygrad.errors import BadInput, log, suggestion
+from policygrad.errors import BadInput, suggestion
 from policygrad.settings.files import read_mapping
 from policygrad.settings.model import Settings, canonical, validate
 
@@ -16,8 +16,13 @@ class Resolved(NamedTuple):
     preset: str
     chosen: frozenset[str]
     """The names that the user set, which nothing may adjust."""
-    if_continuous: dict[str, Any]
-    """The defaults that change when the actions turn out to be a Box."""
+    unchosen: Settings
+    """What the preset and the defaults alone would give."""
+    conditional: dict[str, dict[str, Any]]
+    """Defaults that change with the kind of task, such as `continuous` or `pictures`."""
+
+    def defaults_for(self, *kinds: str) -> dict[str, Any]:
+        return {name: value for kind in kinds for name, value in self.conditional.get(kind, {}).items()}
 
 
 def preset_names() -> list[str]:
@@ -58,13 +63,12 @@ def resolve(
     algo = validate({"algo": chosen.get("algo", tables.get("algo", "ppo"))}).algo
     tuned = _for_algo(tables, algo)
     defaults = _for_algo(read_mapping(PRESETS / "default.toml"), algo)
-    if_continuous = {key: value for key, value in defaults.pop("continuous", {}).items() if key not in tuned | chosen}
-    base = Settings().changed(**defaults | tuned | {"algo": algo})
-    settings = base.changed(**chosen)
-    for flag in flags:
-        if (reason := settings.why_unused(flag)) and getattr(settings, flag) != getattr(base, flag):
-            log.warning(f"{reason}.")
-    return Resolved(settings, name if tuned else "default", frozenset(chosen), if_continuous)
+    conditional = {
+        kind: {setting: value for setting, value in defaults.pop(kind).items() if setting not in tuned | chosen}
+        for kind in [kind for kind, table in defaults.items() if isinstance(table, dict)]
+    }
+    unchosen = validate(defaults | tuned | {"algo": algo})
+    return Resolved(unchosen.changed(**chosen), name if tuned else "default", frozenset(chosen), unchosen, conditional)
 
 
 def _for_algo(tables: dict[str, Any], algo: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
-"""Several seeds of one setting as one compiled program, which is how a GPU is kept busy."""
+"""Several seeds of one setting as batched programs, which is how a GPU is kept busy."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -8,50 +9,76 @@ from typing import Any
 import jax
 import numpy as np
 
-from policygrad.envs.task import Task
+from policygrad.algorithms.base import Algorithm
+from policygrad.collect.compiled import CompiledRunner, collect, draw_seeds
+from policygrad.collect.runner import Collected
+from policygrad.envs.jax_vector import JaxCopies
 from policygrad.errors import RunFailed
+from policygrad.programs import Program
 from policygrad.runs.checkpoints import latest_checkpoint
 from policygrad.runs.folder import RunFolder
-from policygrad.training import loop, programs
-from policygrad.training.backends import Compiled, Outcome
+from policygrad.training import loop
+from policygrad.training.plan import Plan
 from policygrad.training.signals import Signals
 from policygrad.training.trainer import Trainer
 
 
-def train_together(runs: Sequence[RunFolder], task: Task) -> None:
+def train_together(runs: Sequence[RunFolder], plans: Sequence[Plan]) -> None:
     """Each run keeps its own folder and checkpoints. One that ends or fails rides along, and is no longer recorded."""
     with contextlib.ExitStack() as stack:
         signals, trainers = stack.enter_context(Signals()), []
-        for run in runs:
+        for run, plan in zip(runs, plans):
             stack.enter_context(run.locked())
-            saved = latest_checkpoint(run.path, set_aside=True)
-            trainers.append(stack.enter_context(Trainer.open(run, task, run.settings, saved)))
-        first, failed = trainers[0], set()
-        assert isinstance(first.backend, Compiled)
-        program = programs.Program(programs.collect_and_learn_seeds, first.recipe, first.backend.collector)
-        state = _stack([trainer.progress.arrays[:2] for trainer in trainers])
-        started = time.perf_counter()
+            trainers.append(stack.enter_context(Trainer.open(run, plan, latest_checkpoint(run.path, set_aside=True))))
+        assert isinstance(trainers[0].runner, CompiledRunner)
+        programs = trainers[0].runner.program(_collect_seeds), Program(_learn_seeds, trainers[0].algorithm)
+        started, failed = time.perf_counter(), set()
         try:
-            while live := [i for i, trainer in enumerate(trainers) if not trainer.stop_reason and i not in failed]:
-                outcomes = program(*state, *_stack([trainer.inputs() for trainer in trainers]))
-                state, (leaves, tree) = outcomes[:2], jax.tree.flatten(jax.device_get(outcomes))
-                for i in live:
+            while live := [trainer for trainer in trainers if not trainer.stop_reason and trainer not in failed]:
+                # A live seed stands in for one that has ended, so that the shapes stay the same.
+                results = _attempt(live + live[:1] * (len(trainers) - len(live)), *programs)
+                for trainer, result in zip(live, results):
                     try:
-                        with loop.saving_on_failure(trainers[i], signals):
+                        with loop.saving_on_failure(trainer, signals):
+                            outcome = trainer.review(*result)
                             signals.hold()
-                            trainers[i].accept(Outcome(*jax.tree.unflatten(tree, [leaf[i] for leaf in leaves])))
+                            trainer.accept(outcome)
                     except RunFailed:
-                        failed.add(i)
+                        failed.add(trainer)
                     signals.release()
         except KeyboardInterrupt:
             for trainer in trainers:
-                trainer.save()
+                trainer.saver.save()
             raise
-        seconds = time.perf_counter() - started - program.compile_seconds
-        for trainer in (trainer for i, trainer in enumerate(trainers) if i not in failed):
+        seconds = time.perf_counter() - started - sum(program.compile_seconds for program in programs)
+        for trainer in (trainer for trainer in trainers if trainer not in failed):
             with contextlib.suppress(RunFailed), loop.saving_on_failure(trainer, signals):
                 loop.finish(trainer, signals, time.perf_counter() - seconds)
 
 
+def _attempt(trainers: Sequence[Trainer], collect_seeds: Program, learn_seeds: Program) -> list[tuple[Any, ...]]:
+    noises, rngs = zip(*(trainer.draw() for trainer in trainers))
+    states = _stack([trainer.progress.state for trainer in trainers])
+    runner_states = _stack([trainer.progress.runner_state for trainer in trainers])
+    stacked = collect_seeds(states.agent, runner_states, _stack(noises), _stack(list(map(draw_seeds, noises, rngs))))
+    collected = [Collected(rollout, state, {}) for rollout, state in _unstack(stacked)]
+    samples = _stack([trainer.sample(own, rng) for trainer, own, rng in zip(trainers, collected, rngs)])
+    learned = learn_seeds(states, stacked[0], samples, _stack([trainer.hyperparams() for trainer in trainers]))
+    return [(own, state, report) for own, (state, report) in zip(collected, _unstack(learned))]
+
+
+def _collect_seeds(algorithm: Algorithm, copies: JaxCopies, *stacked: Any) -> Any:
+    return jax.vmap(functools.partial(collect, algorithm, copies))(*stacked)
+
+
+def _learn_seeds(algorithm: Algorithm, *stacked: Any) -> Any:
+    return jax.vmap(algorithm.learn)(*stacked)
+
+
 def _stack(trees: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def _unstack(tree: Any) -> list[Any]:
+    leaves, structure = jax.tree.flatten(jax.device_get(tree))
+    return [jax.tree.unflatten(structure, rows) for rows in zip(*leaves)]

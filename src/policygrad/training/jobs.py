@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from policygrad.envs.named_code import NamedCode, without_objects
 from policygrad.envs.records import updated_record
 from policygrad.envs.source import Source
 from policygrad.errors import BadInput, RunFailed
-from policygrad.runs.checkpoints import Saved, latest_checkpoint
+from policygrad.inference.policy import Saved
+from policygrad.runs.checkpoints import latest_checkpoint
 from policygrad.runs.files import Damaged, read_tensors, write_json
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.log import Callback
@@ -18,16 +20,20 @@ from policygrad.training.loop import run_to_end
 from policygrad.training.plan import Plan
 from policygrad.training.trainer import Trainer
 
-Watchers = Callable[[RunFolder], Sequence[Callback]]
-"""Makes a run's callbacks once its folder is ready."""
+Watchers = Callable[[RunFolder], tuple[Sequence[Callback], Callable[[int, int], None]]]
+"""Once a run's folder is ready, it makes the callbacks of the updates and that of the closing evaluation."""
 
 
-def start(plan: Plan, path: Path, watchers: Watchers = lambda _: ()) -> RunFolder:
+def _unwatched(_: RunFolder) -> tuple[Sequence[Callback], Callable[[int, int], None]]:
+    return (), lambda done, total: None
+
+
+def start(plan: Plan, path: Path, watchers: Watchers = _unwatched) -> RunFolder:
     new_parents = [folder for folder in path.parents if not folder.exists()]
     run = plan.create(path)
     try:
-        with run.locked(), Trainer.open(run, plan.task, plan.settings) as trainer:
-            trainer.callbacks = watchers(run)
+        with run.locked(), Trainer.open(run, plan) as trainer:
+            trainer.callbacks, trainer.on_closing_episodes = watchers(run)
             run_to_end(trainer)
     except Exception:
         if not run.summary and not any(run.metrics()):  # it failed before its first step
@@ -40,21 +46,26 @@ def start(plan: Plan, path: Path, watchers: Watchers = lambda _: ()) -> RunFolde
 
 
 def resume(
-    run: RunFolder, env: Any, changes: Mapping[str, Any], watchers: Watchers = lambda _: (), wait: bool = False
+    run: RunFolder,
+    env: Any,
+    changes: Mapping[str, Any],
+    watchers: Watchers = _unwatched,
+    wait: bool = False,
+    code: NamedCode | None = None,
 ) -> int:
     """Returns the step that it went on from. With `wait`, another process that trains the run may finish first."""
     if _is_done(run, changes) and _is_whole(run):
         return int(run.summary["steps"])
     with run.locked(wait):
-        plan, saved, steps = _onward(run, env, changes)
-        with Trainer.open(run, plan.task, plan.settings, saved) as trainer:
+        plan, saved, steps = _onward(run, env, changes, code)
+        with Trainer.open(run, plan, saved) as trainer:
             if _is_done(run, changes) and steps == run.summary["steps"]:
-                trainer.save()  # which writes a damaged policy file again
+                trainer.saver.save()  # which writes a damaged policy file again
                 return steps
             with _undone_if_no_step(trainer):
                 _record(run, plan, env, steps)
                 run.write_summary(None)
-                trainer.callbacks = watchers(run)
+                trainer.callbacks, trainer.on_closing_episodes = watchers(run)
                 run_to_end(trainer)
     return steps
 
@@ -76,7 +87,7 @@ def reopen(run: RunFolder, env: Any, changes: Mapping[str, Any]) -> tuple[Plan |
 
 def _is_done(run: RunFolder, changes: Mapping[str, Any]) -> bool:
     """Whether the run has finished, and nothing new is asked of it."""
-    asked = run.settings.changed(**{canonical(name): value for name, value in changes.items()})
+    asked = run.settings.changed(**without_objects({canonical(name): value for name, value in changes.items()})[0])
     finished = run.summary.get("status") == "finished" and run.summary.get("stopped_by") != "callback"
     return finished and asked == run.settings
 
@@ -94,8 +105,13 @@ def _is_whole(run: RunFolder) -> bool:
 
 def _record(run: RunFolder, plan: Plan, env: Any, steps: int) -> None:
     # A trial's source was recorded by the process that planned it, which may be on another machine.
-    record = run.info["env"] if isinstance(env, Source) else updated_record(run, plan.task)
-    run.change(plan.settings, record, steps)
+    if isinstance(env, Source):
+        run.change(plan.settings, run.info["env"], steps)
+    else:
+        code = plan.code_records(run.path) | (
+            {} if plan.code_sha256 == run.info["code_sha256"] else {"code_sha256": None}
+        )
+        run.change(plan.settings, updated_record(run, plan.task), steps, code)
 
 
 @contextlib.contextmanager
@@ -114,8 +130,10 @@ def _undone_if_no_step(trainer: Trainer) -> Iterator[None]:
         raise
 
 
-def _onward(run: RunFolder, env: Any, changes: Mapping[str, Any]) -> tuple[Plan, Saved | None, int]:
-    plan, saved = Plan.resumed(run, env, changes), latest_checkpoint(run.path, set_aside=True)
+def _onward(
+    run: RunFolder, env: Any, changes: Mapping[str, Any], code: NamedCode | None = None
+) -> tuple[Plan, Saved | None, int]:
+    plan, saved = Plan.resumed(run, env, changes, code), latest_checkpoint(run.path, set_aside=True)
     steps = saved[1]["steps"] if saved else 0
     if plan.settings != run.settings and plan.settings.steps <= steps:
         raise BadInput(f"{run.path} has already trained for {steps:,} steps. Give a larger total with --steps.")

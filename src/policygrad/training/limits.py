@@ -1,9 +1,7 @@
 """Sizes past which a run is refused before it starts."""
 
-import math
-
+from policygrad.algorithms.base import Algorithm
 from policygrad.errors import BadInput
-from policygrad.policy.network import Network
 from policygrad.settings import Settings
 
 MAX_PARAMETERS = 20_000_000
@@ -12,16 +10,17 @@ MAX_PYTHON_COPIES = 4096
 MAX_BYTES = 8 * 2**30
 
 
-def check_limits(settings: Settings, network: Network, backend: str) -> None:
-    inputs, outputs, batch = network.inputs, math.prod(network.action_shape), settings.batch_size
-    per_sample = 4 * (4 * sum(network.hidden) + 4 * outputs)
-    needs = {
-        "hidden": 40 * network.size,
-        "num_envs or rollout_steps": batch * (56 * inputs + per_sample + 8 * settings.epochs + 100),
-    }
-    if settings.algo == "dqn":
-        needs["replay_size"] = 3 * settings.replay_size * (8 * inputs + outputs + 16)
-        needs["minibatch_size"] = settings.minibatch_size * (16 * inputs + per_sample + 8 * settings.gradient_steps)
+def check_limits(settings: Settings, algorithm: Algorithm, backend: str) -> None:
+    network, batch = algorithm.network, settings.batch_size
+    inputs = [*network.observations.empty().values(), *network.initial_memory().values()]
+    input_bytes = sum(array.nbytes for array in inputs) + network.actions.outputs
+    activation_bytes = 12 * network.activations
+    whole_batch_at_once = algorithm.traits.on_policy and "clip_range" not in algorithm.traits.uses
+    step_bytes = 2 * input_bytes + 16 * network.actions.outputs + 100 + whole_batch_at_once * activation_bytes
+    needs = {"hidden": 40 * network.size, "num_envs or rollout_steps": batch * step_bytes}
+    if batch <= MAX_BATCH:
+        needs |= algorithm.buffer(settings).memory_needs(input_bytes, activation_bytes)
+
     memory = f"about {sum(needs.values()) / 2**30:,.1f} GB of memory"
     if network.size > MAX_PARAMETERS:
         raise BadInput(

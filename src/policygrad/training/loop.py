@@ -6,14 +6,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from policygrad.collect import evaluate
-from policygrad.envs.workers import open_pool
 from policygrad.errors import EnvironmentFault, Interrupted, PolicygradError, RunFailed, describe, shell
 from policygrad.runs.files import WriteFailed
+from policygrad.training.closing import closing_scores, settle_best
 from policygrad.training.signals import Signals
 from policygrad.training.trainer import Trainer
-
-CONTINUING_EPISODES = 3
 
 
 def run_to_end(trainer: Trainer) -> dict[str, Any]:
@@ -26,12 +23,13 @@ def run_to_end(trainer: Trainer) -> dict[str, Any]:
             row = trainer.accept(outcome)
             signals.release()
             trainer.tell(row)
-        return finish(trainer, signals, started + trainer.backend.program.compile_seconds)
+        return finish(trainer, signals, started + trainer.compile_seconds)
 
 
 def finish(trainer: Trainer, signals: Signals, started: float) -> dict[str, Any]:
+    settle_best(trainer)
     signals.hold()
-    trainer.save()
+    trainer.saver.save()
     signals.release()
     seconds, trained = time.perf_counter() - started, trainer.progress.steps - trainer.resumed_from
     timing = {"seconds": seconds, "steps_per_second": trained / seconds}
@@ -42,7 +40,7 @@ def finish(trainer: Trainer, signals: Signals, started: float) -> dict[str, Any]
         "stopped_by": trainer.stop_reason,
         "steps": trainer.progress.steps,
         **timing,
-        "evaluation": _evaluate(trainer),
+        **closing_scores(trainer),
     }
     trainer.run.write_summary(summary)
     return summary
@@ -64,7 +62,7 @@ def saving_on_failure(trainer: Trainer, signals: Signals) -> Iterator[None]:
             if isinstance(error, WriteFailed):  # an update may be only half recorded
                 kept = "The last good checkpoint stays."
             else:
-                trainer.save()
+                trainer.saver.save()
             status = {"status": "interrupted"} if interrupted else {"status": "failed", "error": cause}
             trainer.run.write_summary(status | {"steps": steps})
         except WriteFailed as failure:
@@ -82,21 +80,3 @@ def at_first_step(error: BaseException) -> bool:
     """Whether an environment failed before it had completed one step."""
     moment = r"failed at its first reset|failed at step [01]\b(?!,)|cannot be compiled"
     return isinstance(error, EnvironmentFault) and re.search(moment, str(error)) is not None
-
-
-def _evaluate(trainer: Trainer) -> dict[str, Any]:
-    progress, settings, task = trainer.progress, trainer.settings, trainer.task
-    cap, episodes = task.limit or max(evaluate.STEP_CAP, 2 * progress.ledger.longest), settings.eval_episodes
-    if not task.limit and not progress.ledger.longest and progress.steps >= 1000 * settings.num_envs:
-        episodes = min(episodes, CONTINUING_EPISODES)  # each would run to the cap
-    with contextlib.ExitStack() as stack:
-        pool = trainer.pool or stack.enter_context(open_pool(task, min(episodes, evaluate.MAX_COPIES), settings))
-        scores = evaluate.evaluate(pool, trainer.policy(), episodes, cap)
-        best = scores["greedy"]
-        if progress.best_return is not None:
-            rival = evaluate.play(pool, evaluate.greedy(trainer.policy(progress.arrays.best)), episodes, cap)
-            best = max(best, float(rival.returns.mean()))
-            if best == scores["greedy"]:
-                progress.arrays = progress.arrays._replace(best=progress.arrays.learner.agent)
-                trainer.save()
-    return scores | {"best_greedy": best}

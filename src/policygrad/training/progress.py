@@ -1,72 +1,107 @@
-"""Everything that changes during a run, and how it goes into a checkpoint and comes back."""
+"""Everything that changes during a run, and the keys under which a checkpoint holds it."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
+import optax
 
-from policygrad.collect.compiled import Copies
+from policygrad.algorithms.base import Algorithm
+from policygrad.algorithms.state import TrainState
+from policygrad.arrays import Array, HostArrays
+from policygrad.collect.acting import agent_from, named_weights
+from policygrad.collect.compiled import CompiledState
 from policygrad.errors import BadInput
-from policygrad.learn.state import Agent, Learner
-from policygrad.metrics.episodes import RECENT_EPISODES, Ledger
-from policygrad.runs.checkpoints import Saved
-
-
-class Arrays(NamedTuple):
-    learner: Learner
-    copies: Copies | None
-    origin: np.ndarray
-    """The first observation, in float64. The learner sees differences from it."""
-    best: Agent
-    candidate: Agent
-    """The policy on trial: it is scored by the next episodes to finish, so a collapse never counts as the best."""
+from policygrad.inference.policy import Saved, named_under
+from policygrad.metrics.episodes import EpisodeTracker
+from policygrad.networks.actor_critic import FlatParams
+from policygrad.training.selection import Best, Schedule
 
 
 @dataclasses.dataclass
 class Progress:
-    arrays: Arrays
-    ledger: Ledger
+    state: TrainState
+    runner_state: CompiledState | None
+    episodes: EpisodeTracker
+    examples: HostArrays
+    """Some raw observations of the latest rollout."""
+    best: Best | None = None
+    schedule: Schedule = dataclasses.field(default_factory=Schedule)
     steps: int = 0
     updates: int = 0
     lines: int = 0
     """The length of the metrics log."""
     uses_masks: bool = False
-    best_return: float | None = None
-    trial_episodes: int = 0
 
-    def judge_candidate(self, episodes: int) -> None:
-        self.trial_episodes += episodes
-        score = self.ledger.recent_return
-        if self.trial_episodes < RECENT_EPISODES or score is None:
-            return
-        if self.best_return is None or score >= self.best_return:
-            self.best_return, self.arrays = score, self.arrays._replace(best=self.arrays.candidate)
-        self.trial_episodes, self.arrays = 0, self.arrays._replace(candidate=self.arrays.learner.agent)
+    def to_saved(self, algorithm: Algorithm) -> Saved:
+        """What a checkpoint holds besides its policy, which has the agent itself, and the buffer."""
+        optimizer = self.state.optimizer
+        entries = {"adam/count": optimizer.count, "adam/mean": optimizer.mu, "adam/square": optimizer.nu}
+        entries |= {"running_returns": self.state.running_returns}
+        entries |= {f"own/{name}": value for name, value in self.state.own.items()}
+        tensors: HostArrays = {}
+        for key, value in entries.items():
+            if isinstance(value, FlatParams):
+                named = algorithm.network.unpack(FlatParams(*map(np.asarray, value)))
+                tensors |= {f"{key}/{name}": np.asarray(array) for name, array in named.items()}
+            else:
+                tensors[key] = np.asarray(value)
+        if self.runner_state:
+            tensors |= {key: np.asarray(leaf) for key, leaf in _runner_leaves(self.runner_state).items()}
+        if self.best:
+            tensors |= {f"best/{name}": array for name, array in named_weights(algorithm, self.best.agent).items()}
+        header = {
+            "updates": self.updates,
+            "lines": self.lines,
+            "episodes": dataclasses.asdict(self.episodes),
+            "schedule": self.schedule._asdict(),
+            "best": self.best and {"steps": self.best.steps, "score": self.best.score, "terms": self.best.terms},
+        }
+        return tensors, header
 
-    def to_saved(self) -> Saved:
-        numbers = {name: value for name, value in vars(self).items() if name not in ("arrays", "ledger")}
-        return named_leaves(self.arrays, "state"), {**numbers, "ledger": dataclasses.asdict(self.ledger)}
-
-    def restored(self, saved: Saved) -> "Progress":
+    def restored(self, saved: Saved, algorithm: Algorithm) -> "Progress":
         """A checkpoint's contents, in the structure of this fresh progress."""
         tensors, header = saved
-        numbers = {name: header[name] for name in vars(self) if name not in ("arrays", "ledger")}
-        return Progress(from_leaves(self.arrays, tensors, "state"), Ledger(**header["ledger"]), **numbers)
+
+        def take(key: str, like: Any) -> Any:
+            if isinstance(like, FlatParams):
+                named = algorithm.network.unpack(like)
+                return algorithm.network.pack({name: take(f"{key}/{name}", part) for name, part in named.items()})
+            if key not in tensors or tensors[key].shape != like.shape:
+                raise BadInput(
+                    f"The checkpoint does not fit this run's settings, network and environment ({key}). If you edited "
+                    "any of them, undo that, or begin a new run."
+                )
+            return tensors[key].astype(like.dtype)
+
+        fresh, weights = self.state, named_weights(algorithm, self.state.agent)
+        state = TrainState(
+            agent_from(algorithm, {name: take(name, like) for name, like in weights.items()}),
+            optax.ScaleByAdamState(*map(take, ("adam/count", "adam/mean", "adam/square"), fresh.optimizer)),
+            take("running_returns", fresh.running_returns),
+            {name: take(f"own/{name}", like) for name, like in fresh.own.items()},
+        )
+        runner_state = None
+        if self.runner_state:
+            leaves = [take(key, like) for key, like in _runner_leaves(self.runner_state).items()]
+            runner_state = jax.tree.unflatten(jax.tree.structure(self.runner_state), leaves)
+        return Progress(
+            state,
+            runner_state,
+            EpisodeTracker.from_data(header["episodes"]),
+            named_under("example/", tensors),
+            header["best"] and Best(agent_from(algorithm, named_under("best/", tensors)), **header["best"]),
+            Schedule(**header["schedule"]),
+            header["steps"],
+            header["updates"],
+            header["lines"],
+            header["policy"]["uses_masks"],
+        )
 
 
-def named_leaves(tree: Any, prefix: str) -> dict[str, np.ndarray]:
-    return {prefix + jax.tree_util.keystr(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
-
-
-def from_leaves(like: Any, tensors: dict[str, np.ndarray], prefix: str) -> Any:
-    def fill(path: Any, fresh: np.ndarray) -> np.ndarray:
-        name = prefix + jax.tree_util.keystr(path)
-        if name not in tensors or tensors[name].shape != fresh.shape:
-            raise BadInput(
-                f"The checkpoint does not fit this run's settings and environment ({name}). If you edited either, "
-                "undo that, or begin a new run."
-            )
-        return tensors[name]
-
-    return jax.tree.map_with_path(fill, like)
+def _runner_leaves(state: CompiledState) -> dict[str, Array]:
+    """In the order of the tree's leaves. The paths within an environment's state are the user's own names."""
+    states = {f"env/state{jax.tree_util.keystr(path)}": x for path, x in jax.tree.leaves_with_path(state.env.states)}
+    memory = {f"env/{name}": state.memory[name] for name in sorted(state.memory)}
+    return states | {"env/episode_steps": state.env.episode_steps} | memory

@@ -4,32 +4,62 @@ from typing import Any
 
 import numpy as np
 
-from policygrad.learn.state import Knobs
+from policygrad.algorithms.state import Report
+from policygrad.arrays import HostArrays
 from policygrad.metrics import batch
-from policygrad.policy.actions import ActionCodec, Ranges
-from policygrad.training.backends import Outcome
+from policygrad.metrics.episodes import EpisodeTracker
+from policygrad.networks.actor_critic import ActorCritic
+from policygrad.networks.normalizer import Statistics
+from policygrad.rollout import Rollout
+from policygrad.spaces.actions import RANGES, Ranges
+from policygrad.spaces.masks import MASK
+from policygrad.spaces.observations import CATEGORIES, NUMBERS, ObservationSpec
+
+EXAMPLES, EXAMPLE_BYTES, UPDATES_PER_EXAMPLES = 64, 2**16, 16
 
 
-def scalars_of(outcome: Outcome) -> dict[str, float]:
-    ((names, values),) = outcome.report.scalars.items()
-    return dict(zip(names, np.asarray(values).tolist()))
-
-
-def describe_batch(outcome: Outcome, knobs: Knobs, actions: ActionCodec) -> dict[str, Any]:
-    rollout, valid = outcome.rollout, np.asarray(outcome.rollout.valid)
-    rewards, terminated, truncated = map(np.asarray, (rollout.rewards, rollout.terminated, rollout.truncated))
-    series = np.asarray(outcome.report.series)
+def describe_batch(rollout: Rollout, report: Report, network: ActorCritic, statistics: Statistics) -> dict[str, Any]:
+    rewards, terminated, truncated, valid = map(
+        np.asarray, (rollout.rewards, rollout.terminated, rollout.truncated, rollout.valid)
+    )
+    series = np.asarray(report.series)
     values, one_step, returns, advantages = series.reshape(4, -1) if valid.all() else series[:, valid]
     row: dict[str, Any] = {
         **batch.advantage_metrics(advantages),
         **batch.critic_metrics(values, one_step, returns),
         **batch.reward_metrics(rewards, terminated, truncated, valid),
-        "actor_lr": knobs.actor_lr,
-        "critic_lr": knobs.critic_lr,
     }
-    if not knobs.normalize_observations:
-        row |= batch.input_metrics(*map(np.asarray, outcome.learner.agent.observations[1:]))
-    if isinstance(actions, Ranges):
-        unclipped = actions.middle + actions.half_range * np.asarray(rollout.actions)[valid]
-        row["saturation"] = batch.saturation(unclipped, actions.low, actions.high)
+    if not network.normalize_observations and (
+        raw := [statistics[k] for k in (NUMBERS, CATEGORIES) if k in statistics]
+    ):
+        means, variances = np.concatenate([part.mean for part in raw]), np.concatenate([part.variance for part in raw])
+        row |= batch.input_metrics(means, variances)
+    if network.actions.ranges:
+        drawn = np.asarray(rollout.actions[RANGES])[valid]
+        leaves = [leaf for leaf in network.actions.leaves if isinstance(leaf, Ranges)]
+        shares = [
+            batch.saturation(np.asarray(leaf.unclipped(drawn[:, leaf.columns])), leaf.low, leaf.high) for leaf in leaves
+        ]
+        row["saturation"] = sum(share * len(leaf.low) for share, leaf in zip(shares, leaves)) / network.actions.ranges
     return row
+
+
+def some_observations(rollout: Rollout, spec: ObservationSpec, origin: np.ndarray) -> HostArrays:
+    """A few of the rollout's observations, raw again, with their masks."""
+    arrays = {name: np.asarray(rollout.inputs[name]) for name in [*spec.empty(), MASK] if name in rollout.inputs}
+    count = min(EXAMPLES, max(2, EXAMPLE_BYTES // sum(array[0, 0].nbytes for array in arrays.values())))
+    times, envs = np.nonzero(np.asarray(rollout.valid))
+    picked = slice(None, None, max(1, len(times) // count) | 1)
+    examples = {name: array[times[picked][:count], envs[picked][:count]] for name, array in arrays.items()}
+    if NUMBERS in examples:
+        examples[NUMBERS] = examples[NUMBERS] + origin
+    return examples
+
+
+def longest_episode(rollout: Rollout, tracker: EpisodeTracker) -> int:
+    """Of those that ended in a rollout which the tracker has not yet counted."""
+    _, ended, _ = rollout.outcomes_on_host()
+    lengths = [
+        np.diff(np.flatnonzero(ends), prepend=-1 - episode.length) for ends, episode in zip(ended.T, tracker.open)
+    ]
+    return int(np.concatenate(lengths).max(initial=0))

@@ -1,154 +1,202 @@
-"""One run while it trains: do an update, log it, and save."""
+"""One run while it trains: attempt an update, then accept it, log it and save."""
 
 import contextlib
-import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from policygrad.envs.task import Task
-from policygrad.envs.workers import AnyPool, open_pool
+from policygrad.algorithms.state import Agent, Hyperparams, Report, TrainState
+from policygrad.collect.acting import as_policy
+from policygrad.collect.compiled import CompiledRunner, check_rollout
+from policygrad.collect.host import HostRunner
+from policygrad.collect.runner import Collected
+from policygrad.envs.opening import open_vector_env
+from policygrad.envs.vector import VectorEnv
 from policygrad.errors import RunFailed
-from policygrad.learn.state import Agent, Knobs, Recipe
-from policygrad.metrics.episodes import Ledger
-from policygrad.policy.network import Network
-from policygrad.policy.policy import Policy
-from policygrad.runs import checkpoints
-from policygrad.runs.checkpoints import Saved
+from policygrad.inference.noise import Noise, draw_noise
+from policygrad.inference.policy import Policy, Saved, named_under
+from policygrad.metrics.episodes import EpisodeTracker
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.log import Callback, MetricsLog
-from policygrad.settings import Settings
-from policygrad.training import agents, draws, rows
-from policygrad.training.backends import Compiled, Outcome, Stepped
-from policygrad.training.progress import Arrays, Progress, named_leaves
+from policygrad.spaces.masks import MASK
+from policygrad.training import draws, rows, start
+from policygrad.training.learner import Learner
+from policygrad.training.plan import Plan
+from policygrad.training.progress import Progress
+from policygrad.training.saver import Saver
+from policygrad.training.selection import Evaluation, Selector
 
-SNAPSHOTS = 4
+
+class Outcome(NamedTuple):
+    """An update that has been checked, and not yet kept."""
+
+    collected: Collected
+    state: TrainState
+    steps: int
+    metrics: dict[str, Any]
+    evaluation: Evaluation | None
 
 
 class Trainer:
-    def __init__(
-        self, run: RunFolder, task: Task, settings: Settings, pool: AnyPool | None, saved: Saved | None
-    ) -> None:
-        self.run, self.task, self.settings, self.pool = run, task, settings, pool
+    def __init__(self, run: RunFolder, plan: Plan, envs: VectorEnv | None, saved: Saved | None) -> None:
+        """`envs` are the Python environments, on the Gymnasium back end."""
+        self.run, self.plan, self.envs = run, plan, envs
+        self.task, self.settings, self.algorithm = plan.task, plan.settings, plan.algorithm
         self.callbacks: Sequence[Callback] = ()
-        self.network = Network.of(settings, task.observations.size, task.actions)
-        self.recipe = Recipe.of(settings, self.network)
-        self.backend: Compiled | Stepped
-        origin, copies = np.zeros(self.network.inputs), None
-        if pool is None:
-            self.backend = Compiled(task, settings, self.recipe)
-            copies = self.backend.initial_copies()
-        else:
-            self.backend = Stepped(pool, settings, self.recipe, saved[1]["updates"] if saved else 0)
-            if settings.normalize_observations:
-                origin = self.backend.collector.frame.observations[0].copy()
-        fresh = settings.model_copy(update={"start_from": None}) if saved else settings
-        learner = agents.initial_learner(fresh, self.network, origin)
-        self.progress = Progress(Arrays(learner, copies, origin, *[learner.agent] * 2), Ledger.start(settings.num_envs))
-        if saved:
-            self.progress = self.progress.restored(saved)
-            Policy.from_tensors(*saved).check_fits(task.observations, task.actions, task.name)
-            if pool is not None:
-                self.progress.ledger.restart_episodes()
-        self.resumed_from = self._saved_steps = self.progress.steps
-        self.log = MetricsLog(run.path, self.progress.lines, self.progress.steps if settings.tensorboard else None)
-        self._saved_at, self._stop_asked = time.monotonic(), False
+        self.on_closing_episodes: Callable[[int, int], None] = lambda done, total: None
+        self.runner = self._open_runner(saved)
+        self.learner, self.buffer = Learner(self.algorithm), self.algorithm.buffer(self.settings)
+        self.progress = self._restore(saved) if saved else self._begin()
+        training = self.runner if isinstance(self.runner, CompiledRunner) else envs
+        assert training is not None
+        self.selector = Selector(plan, self.policy, training, lambda: self.draw()[0])
+        self.resumed_from = self.progress.steps
+        self.log = MetricsLog(run.path, self.progress.lines, self.progress.steps if self.settings.tensorboard else None)
+        self.saver = Saver(run.path, self.settings, self.progress, self.policy, self._checkpoint)
+        self._stop_asked = False
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, run: RunFolder, task: Task, settings: Settings, saved: Saved | None = None) -> Iterator["Trainer"]:
-        stepped = run.info["backend"] == "gymnasium"
-        with open_pool(task, settings.num_envs, settings) if stepped else contextlib.nullcontext() as pool:
-            trainer = cls(run, task, settings, pool, saved)
-            with contextlib.closing(trainer.log):
-                yield trainer
+    def open(cls, run: RunFolder, plan: Plan, saved: Saved | None = None) -> Iterator["Trainer"]:
+        with contextlib.ExitStack() as stack:
+            envs = None
+            if plan.backend == "gymnasium":
+                on_host = plan.settings.model_copy(update={"backend": "gymnasium"})
+                envs = stack.enter_context(open_vector_env(plan.task, plan.settings.num_envs, on_host))
+            trainer = cls(run, plan, envs, saved)
+            stack.callback(trainer.log.close)
+            stack.callback(trainer.selector.close)
+            yield trainer
 
     @property
     def stop_reason(self) -> str | None:
-        target, recent = self.settings.target_return, self.progress.ledger.recent_return
+        target, recent = self.settings.target_return, self.progress.episodes.recent_return
         if target is not None and recent is not None and recent >= target:
             return "target_return"
         if self.progress.steps >= self.settings.steps:
             return "steps"
         return "callback" if self._stop_asked else None
 
-    def inputs(self) -> tuple[np.ndarray, draws.Draws]:
-        progress = self.progress
-        self._knobs = Knobs.at(self.settings, min(progress.steps / self.settings.steps, 1))
-        drawn = draws.draw(self.settings, self.network, progress.updates, progress.steps, compiled=self.pool is None)
-        return np.array(self._knobs, np.float32), drawn
+    @property
+    def compile_seconds(self) -> float:
+        return self.runner.compile_seconds + self.learner.program.compile_seconds
 
     def attempt(self) -> Outcome:
         """Collect and learn. Nothing is kept until `accept`, so this may be interrupted anywhere."""
-        arrays = self.progress.arrays
-        if isinstance(self.backend, Compiled):
-            return self.backend.advance(arrays.learner, arrays.copies, *self.inputs())
-        return self.backend.advance(arrays.learner, self.policy(), arrays.origin, *self.inputs())
+        noise, rng = self.draw()
+        collected = self.runner.collect(self.progress.state.agent, self.progress.runner_state, noise, rng)
+        samples = self.sample(collected, rng)
+        state, report = self.learner.learn(self.progress.state, collected.rollout, samples, self.hyperparams())
+        return self.review(collected, state, report)
 
-    def accept(self, outcome: Outcome) -> dict[str, Any]:
-        """Keep an update, unless it is not finite, and log it."""
-        progress, rollout, scalars = self.progress, outcome.rollout, rows.scalars_of(outcome)
-        finite = bool(scalars.pop("finite"))
-        if isinstance(self.backend, Compiled):
-            self.backend.check(rollout, progress.steps, finite)
+    def draw(self) -> tuple[Noise, np.random.Generator]:
+        """This update's noise, and the generator of the rest of its randomness."""
+        settings, rng = self.settings, draws.generator(self.settings, draws.UPDATE, self.progress.updates)
+        shape = settings.rollout_steps, settings.num_envs
+        return draw_noise(rng, self.task.actions, *shape, self._epsilon(), settings.noise_correlation), rng
+
+    def sample(self, collected: Collected, rng: np.random.Generator) -> Any:
+        self.buffer.add(collected.rollout, self.progress.steps)
+        return self.buffer.sample(rng)
+
+    def hyperparams(self) -> Hyperparams:
+        self._hyperparams = self.algorithm.hyperparams(self.settings, self._share_done)
+        return Hyperparams.of(self._hyperparams)
+
+    def review(self, collected: Collected, state: TrainState, report: Report) -> Outcome:
+        """Refuse an update that is not finite, describe any other, and evaluate it if that is due."""
+        progress, rollout, metrics = self.progress, collected.rollout, report.scalars.to_dict()
+        finite = bool(metrics.pop("finite"))
+        if self.envs is None:
+            check_rollout(rollout, self.task.name, progress.steps, finite)
         if not finite:
             raise RunFailed(
                 f"Update {progress.updates + 1} on {self.task.name}, at step {progress.steps:,}, gave numbers that are "
                 "not finite, and was dropped. Lower the learning rates, and keep the normalisers on."
             )
-        rewards, terminated, truncated, valid = (
-            np.asarray(part) for part in (rollout.rewards, rollout.terminated, rollout.truncated, rollout.valid)
-        )
-        steps = progress.steps + int(np.count_nonzero(valid))
-        episodes = progress.ledger.add(progress.updates, rewards, terminated | truncated, valid)
-        row = {"update": progress.updates + 1, "steps": steps, **episodes, **scalars}
-        row |= rows.describe_batch(outcome, self._knobs, self.task.actions)
-        if self.settings.algo == "dqn":
-            row["epsilon"] = draws.epsilon(self.settings, progress.steps)
+        metrics |= rows.describe_batch(rollout, report, self.algorithm.network, state.agent.statistics)
+        metrics |= {name: self._hyperparams[name] for name in ("actor_lr", "critic_lr")}
+        if (epsilon := self._epsilon()) is not None:
+            metrics["epsilon"] = epsilon
+        steps, longest = progress.steps + int(np.count_nonzero(np.asarray(rollout.valid))), progress.episodes.longest
+        evaluation = None
+        if self.selector.is_due(progress.schedule, steps, longest):
+            longest = max(longest, rows.longest_episode(rollout, progress.episodes))
+            evaluation = self.selector.judge(state.agent, steps, progress.best, progress.schedule, longest)
+        return Outcome(collected, state, steps, metrics, evaluation)
+
+    def accept(self, outcome: Outcome) -> dict[str, Any]:
+        """Keep an update, and log it."""
+        progress, (rollout, runner_state, figures) = self.progress, outcome.collected
+        episodes = progress.episodes.add(progress.updates, *rollout.outcomes_on_host(), figures)
+        row = {"update": progress.updates + 1, "steps": outcome.steps, **episodes, **outcome.metrics}
+        row |= outcome.evaluation.metrics if outcome.evaluation else {}
         self.log.write(row)
 
-        progress.arrays = progress.arrays._replace(learner=outcome.learner, copies=outcome.copies)
-        progress.steps, progress.updates, progress.lines = steps, row["update"], self.log.lines
-        progress.uses_masks |= rollout.action_masks is not None
-        progress.judge_candidate(episodes["episodes"])
-        self._save_if_due()
+        progress.state, progress.runner_state = outcome.state, runner_state
+        progress.steps, progress.updates, progress.lines = outcome.steps, row["update"], self.log.lines
+        progress.uses_masks |= MASK in rollout.inputs
+        if progress.updates % rows.UPDATES_PER_EXAMPLES == 1 or outcome.steps >= self.settings.steps:
+            progress.examples = rows.some_observations(rollout, self.task.observations, self.runner.origin)
+        if outcome.evaluation:
+            progress.best, progress.schedule = outcome.evaluation.best, outcome.evaluation.schedule
+            self._restart_if_disturbed()
+        self.saver.save_if_due()
         return row
 
     def tell(self, row: dict[str, Any]) -> None:
-        for callback in self.callbacks:
-            answer = callback(row)
-            self._stop_asked |= isinstance(answer, bool | np.bool_) and not answer
+        with self.saver.up_to_date_on_request():
+            for callback in self.callbacks:
+                answer = callback(row)
+                self._stop_asked |= isinstance(answer, bool | np.bool_) and not answer
 
     def policy(self, agent: Agent | None = None) -> Policy:
-        arrays, task = self.progress.arrays, self.task
-        policy = agents.as_policy(
-            agent or arrays.learner.agent, arrays.origin, self.settings, self.network, task.observations, task.actions
-        )
-        policy.uses_masks = self.progress.uses_masks
+        epsilon = self.algorithm.epsilon(self.settings, 1)
+        policy = as_policy(self.algorithm, agent or self.progress.state.agent, self.runner.origin, epsilon)
+        policy.uses_masks, policy.examples = self.progress.uses_masks, self.progress.examples
         return policy
 
-    def save(self) -> None:
-        progress = self.progress
-        last = self._saved_policy(progress.arrays.learner.agent)
-        tensors, header = progress.to_saved()
+    @property
+    def _share_done(self) -> float:
+        return min(self.progress.steps / self.settings.steps, 1)
+
+    def _epsilon(self) -> float | None:
+        return self.algorithm.epsilon(self.settings, self._share_done)
+
+    def _open_runner(self, saved: Saved | None) -> HostRunner | CompiledRunner:
+        if saved:
+            Policy.from_saved(saved).check_fits(self.task.observations, self.task.actions, self.task.name)
+        if self.envs is None:
+            return CompiledRunner(self.algorithm, self.task, self.settings.num_envs)
+        origin = None if self.settings.normalize_observations else np.zeros(self.task.observations.numbers)
+        seeds = draws.reset_seeds(self.settings, saved[1]["updates"] if saved else 0)
+        return HostRunner(self.algorithm, self.envs, seeds, saved[0]["origin"] if saved else origin)
+
+    def _progress_of(self, agent: Agent) -> Progress:
+        state, episodes = (
+            self.algorithm.init(agent, self.settings.num_envs),
+            EpisodeTracker.start(self.settings.num_envs),
+        )
+        return Progress(state, self.runner.initial_state, episodes, self.task.observations.empty(1))
+
+    def _begin(self) -> Progress:
+        return self._progress_of(start.first_agent(self.algorithm, self.settings, self.runner.origin))
+
+    def _restore(self, saved: Saved) -> Progress:
+        progress = self._progress_of(start.fresh_agent(self.algorithm, self.settings)).restored(saved, self.algorithm)
+        self.buffer.restore(named_under("buffer/", saved[0]))
+        if self.envs is not None:  # a Python environment's state cannot be saved safely
+            progress.episodes.restart_episodes()
+        return progress
+
+    def _checkpoint(self) -> Saved:
         self.log.sync()
-        checkpoints.write_checkpoint(self.run.path, progress.steps, last[0] | tensors, last[1] | header)
-        checkpoints.write_policy(self.run.path, last)
-        best = last if progress.best_return is None else self._saved_policy(progress.arrays.best)
-        checkpoints.write_policy(self.run.path, best, best=True)
-        self._saved_at, self._saved_steps = time.monotonic(), progress.steps
+        tensors, header = self.progress.to_saved(self.algorithm)
+        buffer = self.buffer.to_tensors(self.progress.steps)
+        return tensors | {f"buffer/{name}": array for name, array in buffer.items()}, header
 
-    def _save_if_due(self) -> None:
-        steps, total = self.progress.steps, self.settings.steps
-        milestone = steps < total and SNAPSHOTS * steps // total > SNAPSHOTS * self._saved_steps // total
-        if milestone:
-            checkpoints.write_snapshot(self.run.path, steps, self._saved_policy(self.progress.arrays.learner.agent))
-        if milestone or time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds:
-            self.save()
-
-    def _saved_policy(self, agent: Agent) -> Saved:
-        """With the running statistics, which a run that starts from it carries on."""
-        tensors, header = self.policy(agent).to_tensors()
-        statistics = named_leaves(agent[1:], "moments") | {"origin": self.progress.arrays.origin}
-        return tensors | statistics, header | {"steps": self.progress.steps}
+    def _restart_if_disturbed(self) -> None:
+        if isinstance(self.runner, HostRunner) and self.selector.disturbs_training:
+            self.runner.restart(draws.reset_seeds(self.settings, self.progress.updates))
+            self.progress.episodes.restart_episodes()

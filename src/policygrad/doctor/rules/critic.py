@@ -3,7 +3,7 @@
 import numpy as np
 
 from policygrad.doctor.facts import Facts
-from policygrad.doctor.symptom import Symptom, higher, lower
+from policygrad.doctor.symptom import Symptom, critic_rate, higher, lower
 
 MIN_UPDATES = 15  # every critic starts out wrong
 
@@ -27,7 +27,7 @@ def critic_diverges(facts: Facts) -> Symptom | None:
         evidence = f"Advantages grew from a spread of {early:,.3g} to {late:,.3g}, and the critic fits worse than none."
     else:
         return None
-    return Symptom(evidence, lower(facts, "actor_lr" if facts.algo == "dqn" else "critic_lr"))
+    return Symptom(evidence, lower(facts, critic_rate(facts)))
 
 
 def critic_lags(facts: Facts) -> Symptom | None:
@@ -38,7 +38,7 @@ def critic_lags(facts: Facts) -> Symptom | None:
     flat = facts.typical(facts.critic_range, 0.4) < 0.15 and fit < 0.1
     if not (abs(offset) > 0.5 or (flat and abs(offset) > 0.2)) or (_trace(facts) < 4 and not flat):
         return None
-    cures = higher(facts, "actor_lr" if facts.algo == "dqn" else "critic_lr")
+    cures = higher(facts, critic_rate(facts))
     if facts.settings.get("value_coef") is not None and facts.typical("critic_grad_norm") < 1e-3:
         cures = {"value_coef": 1.0} | cures
     return Symptom(
@@ -61,8 +61,8 @@ def bootstrap_bias(facts: Facts) -> Symptom | None:
     return Symptom(
         f"One-step and many-step values stay {gap:.0%} apart, yet the weights hold only about {trace:.1f} steps of "
         "real reward before the critic takes over.",
-        {"n_steps": 15} if facts.algo == "dqn" else {"lam": 0.95} if estimator == "gae" else {"estimator": "gae"},
-        problem=facts.algo != "dqn" or not facts.did_well,  # its random actions widen the gap
+        {"n_steps": 15} if not facts.on_policy else {"lam": 0.95} if estimator == "gae" else {"estimator": "gae"},
+        problem=facts.on_policy or not facts.did_well,  # its random actions widen the gap
     )
 
 
@@ -84,7 +84,7 @@ def _excess(facts: Facts) -> float:
 
 def _trace(facts: Facts) -> float:
     """How many steps of real reward a weight holds."""
-    estimator = "n_step" if facts.algo == "dqn" else facts.settings.get("estimator", "gae")
+    estimator = "n_step" if not facts.on_policy else facts.settings.get("estimator", "gae")
     if estimator == "gae":
         lam = facts.typical("lam") if "lam" in facts.history else facts.setting("lam")
         return 1 / max(1 - lam, 1e-3)

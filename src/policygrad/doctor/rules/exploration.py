@@ -46,7 +46,7 @@ def playing_safe(facts: Facts) -> Symptom | None:
 
 def too_random(facts: Facts) -> Symptom | None:
     """The entropy bonus keeps the policy too random"""
-    if facts.algo == "dqn":
+    if not facts.on_policy:
         return None
     first, last = facts.randomness[0], facts.typical(facts.randomness, 0.7)
     stays_high = last > 1.2 * first or last > 1.2 if facts.continuous else last > 0.6
@@ -84,7 +84,7 @@ def saturated_actions(facts: Facts) -> Symptom | None:
 
 def exploration_collapse(facts: Facts) -> Symptom | None:
     """Exploration vanished too early"""
-    if facts.algo == "dqn":
+    if not facts.on_policy:
         return None
     first, early = facts.randomness[0], facts.typical(facts.randomness, 0.1, 0.2)
     if facts.at_ceiling:

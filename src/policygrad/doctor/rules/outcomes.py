@@ -82,7 +82,7 @@ def no_better_than_random(facts: Facts) -> Symptom | None:
 def stalled(facts: Facts) -> Symptom | None:
     """Progress stopped early"""
     curve = facts.curve
-    if len(curve) < 8 or facts.did_well or facts.algo == "dqn" or curve[3] - curve[0] < 4 * facts.curve_noise:
+    if len(curve) < 8 or facts.did_well or not facts.on_policy or curve[3] - curve[0] < 4 * facts.curve_noise:
         return None
     left = facts.typical(facts.randomness, 0.4) / facts.randomness[0]
     if curve[3:].max() - curve[3] > 0.05 * (curve[3] - curve[0]) or left > 0.1:

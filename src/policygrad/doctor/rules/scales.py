@@ -41,7 +41,7 @@ def reward_scale(facts: Facts) -> Symptom | None:
 
 def advantage_scale(facts: Facts) -> Symptom | None:
     """The advantages are on a large scale"""
-    if not facts.is_off("normalize_advantages") or facts.algo == "dqn" or facts.weight_size < 20 or facts.did_well:
+    if not facts.is_off("normalize_advantages") or not facts.on_policy or facts.weight_size < 20 or facts.did_well:
         return None
     low, high = (facts.typical("actor_grad_norm", quantile=quantile) for quantile in (0.1, 0.9))
     if not high > 5 * low:

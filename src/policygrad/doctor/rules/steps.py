@@ -33,7 +33,7 @@ def actor_starved(facts: Facts) -> Symptom | None:
 
 def step_too_large(facts: Facts) -> Symptom | None:
     """The steps are too large"""
-    if facts.algo == "dqn":
+    if not facts.on_policy:
         change = facts.typical("weight_change", 0, 0.2, quantile=0.9)
         evidence = f"One update moves the average weight by {change:.2g}, about as much as its own size."
         return Symptom(evidence, lower(facts, "actor_lr")) if change > 0.03 and not facts.at_ceiling else None
@@ -41,7 +41,7 @@ def step_too_large(facts: Facts) -> Symptom | None:
     if facts.at_ceiling or not (usual > 0.1 or (largest > 0.15 and not facts.did_well)):
         return None
     cures = lower(facts, step_size(facts))
-    if facts.algo == "ppo" and facts.settings.get("clip_range") is not None and facts.setting("clip_range") > 0.5:
+    if facts.uses("clip_range") and facts.settings.get("clip_range") is not None and facts.setting("clip_range") > 0.5:
         cures = {"clip_range": 0.2} if facts.typical("clip_fraction") < 0.3 else cures
     step = facts.series("steps")[np.nanargmax(facts.kl)]
     return Symptom(
@@ -54,7 +54,7 @@ def step_too_large(facts: Facts) -> Symptom | None:
 
 def step_too_small(facts: Facts) -> Symptom | None:
     """The steps are too small"""
-    if facts.algo == "dqn":
+    if not facts.on_policy:
         change = facts.typical("weight_change", 0, 0.1)
         evidence = f"One update moves the average weight by only {change:.1g}."
         stuck = change < 2e-4 and not facts.at_ceiling
@@ -81,6 +81,6 @@ def step_too_small(facts: Facts) -> Symptom | None:
 
 def _clip_cure(facts: Facts) -> dict[str, float]:
     clip = facts.settings.get("max_grad_norm")
-    if clip is None or facts.algo == "trpo" or "actor_grad_norm" not in facts.history:
+    if clip is None or facts.uses("max_kl") or "actor_grad_norm" not in facts.history:
         return {}
     return {"max_grad_norm": 0.5} if clip < min(ADAM_FLOOR, facts.typical("actor_grad_norm")) else {}

@@ -1,31 +1,31 @@
 """A plain actor-critic on CartPole, as a tutorial would write it, with a switch for each of two classic bugs."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from policygrad import estimators
-from policygrad.collect.compiled import CompiledCollector, Copies
-from policygrad.envs.twins import TWINS
-from policygrad.learn import descent
-from policygrad.learn.state import Array, Knobs, Learner, flat
-from policygrad.metrics.episodes import Ledger
-from policygrad.policy.actions import action_codec
-from policygrad.policy.network import Network, Weights
-from policygrad.policy.observations import ObservationCodec
-from policygrad.rollout import Rollout
+from policygrad.algorithms import optim
+from policygrad.algorithms.base import Algorithm
+from policygrad.algorithms.state import Experience, Hyperparams, TrainState
+from policygrad.arrays import Array, Arrays
+from policygrad.collect.compiled import CompiledRunner
+from policygrad.envs.source import Source
+from policygrad.envs.task import Task
+from policygrad.inference.noise import draw_noise
+from policygrad.metrics.episodes import EpisodeTracker
+from policygrad.networks.actor_critic import ActorCritic, Weights
+from policygrad.rollout import all_flat, flat
 from policygrad.runs.history import History
-from policygrad.settings import Settings
-from policygrad.training import agents, draws
-from policygrad.training.programs import Program
+from policygrad.settings import Settings, Traits
+from policygrad.training import draws, start
+from policygrad.training.learner import Learner
 
-SETTINGS = Settings(algo="a2c", steps=100_000, rollout_steps=32, critic_lr=3e-3)
+SETTINGS = Settings(steps=100_000, rollout_steps=32, critic_lr=3e-3, normalize_observations=False)
 REWARD_SCALE = 0.05
-ENV = TWINS["CartPole-v1"]
-COLLECTOR = CompiledCollector(ENV, 500, False, ObservationCodec(ENV.observation_space), action_codec(ENV.action_space))
-NETWORK = Network.of(SETTINGS, COLLECTOR.observations.size, COLLECTOR.actions)
 
 
 class Result(NamedTuple):
@@ -34,42 +34,45 @@ class Result(NamedTuple):
     """How far the critic lay from the right targets on average, in reward units."""
 
 
+@dataclass(frozen=True)
+class TutorialActorCritic(Algorithm):
+    traits = Traits(frozenset())
+    bug: str
+
+    def update(
+        self, state: TrainState, experience: Experience, samples: None, hyper: Hyperparams
+    ) -> tuple[TrainState, Array, Arrays]:
+        rollout, gamma = experience.rollout, hyper["gamma"]
+        series = REWARD_SCALE * rollout.rewards, *experience.series[1:]
+        advantages = right = estimators.gae(*series, gamma, float(SETTINGS.lam))
+        if self.bug == "trace crosses episodes":
+            never = jnp.zeros_like(rollout.terminated)
+            advantages = estimators.reward_to_go(
+                estimators.td(*series, gamma), never, never, gamma * float(SETTINGS.lam)
+            )
+
+        def loss(weights: Weights) -> Array:
+            outputs = self.network.apply(weights, all_flat(rollout.inputs))
+            error = flat(advantages + experience.values) - outputs.value
+            advantage = error if self.bug == "no stop-gradient" else jax.lax.stop_gradient(error)
+            return (error**2 / 2 - advantage * outputs.distribution.log_prob(all_flat(rollout.actions))).mean()
+
+        state, norms = optim.step(loss, self.network, state, hyper)
+        return state, right, norms | {"offset": right.mean() / REWARD_SCALE}
+
+
 def train(bug: str, seed: int) -> Result:
-    settings, program = SETTINGS.changed(seed=seed), Program(_update, bug)
-    learner, copies = agents.initial_learner(settings, NETWORK, np.zeros(4)), COLLECTOR.initial(settings.num_envs)
-    ledger, history = Ledger.start(settings.num_envs), History()
+    settings, task = SETTINGS.changed(seed=seed), Task.open(Source.of("CartPole-v1"), SETTINGS)
+    algorithm = TutorialActorCritic(ActorCritic.build(settings, task.observations, task.actions), False, bug)
+    runner, learner = CompiledRunner(algorithm, task, settings.num_envs), Learner(algorithm)
+    state, env_state = algorithm.init(start.fresh_agent(algorithm, settings), settings.num_envs), runner.initial_state
+    tracker, history = EpisodeTracker.start(settings.num_envs), History()
     for update, steps in enumerate(range(0, settings.steps, settings.batch_size)):
-        knobs = np.array(Knobs.at(settings, steps / settings.steps), np.float32)
-        learner, copies, rollout, offset = program(
-            learner, copies, knobs, draws.draw(settings, NETWORK, update, steps, True)
-        )
-        rollout = jax.device_get(rollout)
-        episodes = ledger.add(update, rollout.rewards, rollout.terminated | rollout.truncated, rollout.valid)
-        history.add({"steps": steps + settings.batch_size, "offset": float(offset), **episodes})
+        rng = draws.generator(settings, draws.UPDATE, update)
+        noise = draw_noise(rng, task.actions, settings.rollout_steps, settings.num_envs)
+        rollout, env_state, _ = runner.collect(state.agent, env_state, noise, rng)
+        hyper = Hyperparams.of(algorithm.hyperparams(settings, steps / settings.steps))
+        state, report = learner.learn(state, rollout, None, hyper)
+        episodes = tracker.add(update, *rollout.outcomes_on_host())
+        history.add({"steps": steps + settings.batch_size, "offset": report.scalars.to_dict()["offset"], **episodes})
     return Result(history.curve("return", 40), abs(float(history["offset"][len(history) // 5 :].mean())))
-
-
-def _update(bug: str, learner: Learner, copies: Copies, numbers: Array, drawn: draws.Draws) -> tuple[Any, ...]:
-    weights, knobs = NETWORK.unpack(learner.agent.parameters), Knobs(*numbers)
-
-    def sample(observations: Array, masks: Array, noise: Array) -> Array:
-        return NETWORK.distribution(weights, observations, masks, jnp).sample(noise)
-
-    copies, rollout = COLLECTOR.collect(copies, sample, drawn.noise, drawn.env_seeds)
-    values, later = (
-        NETWORK.critic(weights, flat(observations), jnp).reshape(rollout.rewards.shape)
-        for observations in (rollout.observations, rollout.next_observations)
-    )
-    series = REWARD_SCALE * rollout.rewards, values, later, rollout.terminated, rollout.truncated
-    advantages = right = estimators.gae(*series, knobs.gamma, knobs.lam)
-    if bug == "trace crosses episodes":
-        never = jnp.zeros_like(rollout.terminated)
-        advantages = estimators.reward_to_go(estimators.td(*series, knobs.gamma), never, never, knobs.gamma * knobs.lam)
-
-    def loss(network: Network, weights: Weights, batch: Rollout, _: Knobs) -> Array:
-        error = flat(advantages + values) - network.critic(weights, flat(batch.observations), jnp)
-        log_probs = network.distribution(weights, flat(batch.observations), None, jnp).log_prob(flat(batch.actions))
-        weight = error if bug == "no stop-gradient" else jax.lax.stop_gradient(error)
-        return (error**2 / 2 - weight * log_probs).mean()
-
-    return descent.step(loss, NETWORK, learner, rollout, knobs)[0], copies, rollout, right.mean() / REWARD_SCALE

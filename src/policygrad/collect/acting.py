@@ -1,0 +1,114 @@
+"""An algorithm's way of acting, traced into graphs for NumPy or compiled for the host's environments."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from policygrad.algorithms.base import Algorithm
+from policygrad.algorithms.state import Agent
+from policygrad.arrays import Arrays, HostArrays
+from policygrad.inference.graph import Graph
+from policygrad.inference.noise import no_noise
+from policygrad.inference.policy import Policy
+from policygrad.inference.runner import Runner
+from policygrad.networks.actor_critic import Weights
+from policygrad.networks.normalizer import RunningMeanStd, empty_statistics
+from policygrad.networks.torsos import UserTorso
+from policygrad.networks.tracer import trace
+from policygrad.programs import Program
+from policygrad.spaces.masks import MASK
+
+EXTRA = "extra."
+Act = Callable[[HostArrays], HostArrays]
+
+
+def named_weights(algorithm: Algorithm, agent: Agent) -> HostArrays:
+    """An agent under the names that graphs and stored files use."""
+    params = algorithm.network.unpack(type(agent.params)(*map(np.asarray, agent.params)))
+    statistics = {
+        f"statistics.{name}.{field}": array
+        for name, stats in agent.statistics.items()
+        for field, array in stats._asdict().items()
+    }
+    return {name: np.asarray(array) for name, array in (params | statistics).items()}
+
+
+def agent_from(algorithm: Algorithm, named: HostArrays) -> Agent:
+    weights = _weights_from(algorithm, dict(named))
+    return Agent(algorithm.network.pack(weights.params), weights.statistics)
+
+
+def as_policy(algorithm: Algorithm, agent: Agent, origin: np.ndarray, epsilon: float | None = None) -> Policy:
+    network, weights = algorithm.network, named_weights(algorithm, agent)
+    graph, memory = policy_graph(algorithm), _as_floats(network.initial_memory())
+    return Policy(network.observations, network.actions, graph, weights, origin, memory, epsilon=epsilon)
+
+
+@functools.lru_cache(maxsize=32)
+def policy_graph(algorithm: Algorithm) -> Graph:
+    """What a stored policy holds. It always takes a mask, and takes pictures as floats."""
+
+    def policy(named: Arrays, inputs: Arrays) -> Arrays:
+        weights = _weights_from(algorithm, named)
+        actions, memory, _ = algorithm.act(weights, inputs, inputs)
+        value = algorithm.value(weights, inputs) * algorithm.reward_unit(weights.statistics)
+        return actions | memory | {"value": value}
+
+    return trace(policy, _weight_shapes(algorithm), _as_floats(_input_shapes(algorithm, masked=True)))
+
+
+class HostActing:
+    """Small networks act fastest in NumPy, and convolutions in XLA. The rule is fixed, so that runs repeat."""
+
+    def __init__(self, algorithm: Algorithm) -> None:
+        self._algorithm, network = algorithm, algorithm.network
+        compiled = network.observations.pictures or isinstance(network.torso, UserTorso)
+        self.program = Program(_act_for_agent, algorithm) if compiled else None
+
+    def bind(self, agent: Agent, masked: bool) -> Act:
+        """From inputs and noise to the actions, the next memory, and the extras under the prefix `EXTRA`."""
+        if (program := self.program) is None:
+            return _numpy_runner(self._algorithm, masked).bind(named_weights(self._algorithm, agent))
+        return lambda inputs: {name: np.asarray(x) for name, x in program(agent, inputs, variant=masked).items()}
+
+
+@functools.lru_cache(maxsize=32)
+def _numpy_runner(algorithm: Algorithm, masked: bool) -> Runner:
+    def act(named: Arrays, inputs: Arrays) -> Arrays:
+        return _act(algorithm, _weights_from(algorithm, named), inputs)
+
+    return Runner(trace(act, _weight_shapes(algorithm), _input_shapes(algorithm, masked)))
+
+
+def _act(algorithm: Algorithm, weights: Weights, inputs: Arrays) -> Arrays:
+    actions, memory, extras = algorithm.act(weights, inputs, inputs)
+    return actions | memory | {EXTRA + name: extra for name, extra in extras.items()}
+
+
+def _act_for_agent(algorithm: Algorithm, agent: Agent, inputs: Arrays) -> Arrays:
+    return _act(algorithm, algorithm.weights(agent), inputs)
+
+
+def _weights_from(algorithm: Algorithm, named: Arrays) -> Weights:
+    statistics = {
+        name: RunningMeanStd(*(named[f"statistics.{name}.{field}"] for field in RunningMeanStd._fields))
+        for name in empty_statistics(algorithm.network.observations)
+    }
+    return Weights({name: named[name] for name in algorithm.network.parameters}, statistics)
+
+
+def _weight_shapes(algorithm: Algorithm) -> HostArrays:
+    network = algorithm.network
+    zeros = {name: np.zeros(parameter.shape, np.float32) for name, parameter in network.parameters.items()}
+    return named_weights(algorithm, Agent(network.pack(zeros), empty_statistics(network.observations)))
+
+
+def _input_shapes(algorithm: Algorithm, masked: bool) -> HostArrays:
+    network = algorithm.network
+    mask = {MASK: network.actions.all_legal} if masked and network.actions.counts else {}
+    return network.observations.empty(numbers=np.float32) | network.initial_memory() | no_noise(network.actions) | mask
+
+
+def _as_floats(arrays: HostArrays) -> HostArrays:
+    return {name: array.astype(np.float32) if array.dtype == np.uint8 else array for name, array in arrays.items()}

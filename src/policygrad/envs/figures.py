@@ -1,0 +1,30 @@
+"""The user's own figures: the numbers and flags in `info`."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+MOST_FIGURES, MOST_KEYS_READ, DEEPEST, LONGEST_NAME = 32, 256, 3, 60
+LARGEST = 1e100
+
+
+def figures_of(info: Any) -> dict[str, float]:
+    """Nested names are joined by dots. Whatever is no finite number, or lies past the limits, is left out."""
+    return dict(itertools.islice(_figures(info, "", DEEPEST), MOST_FIGURES)) if info else {}
+
+
+def _figures(info: Any, prefix: str, depth: int) -> Iterator[tuple[str, float]]:
+    if not isinstance(info, Mapping) or not depth:
+        return
+    entries = [(f"{prefix}{key}", value) for key, value in itertools.islice(info.items(), MOST_KEYS_READ)]
+    for name, value in entries:
+        if (number := _number(value)) is not None and len(name) <= LONGEST_NAME and name.isprintable():
+            yield name, number
+    for name, value in entries:  # after the top level, so that a large table cannot crowd that out
+        yield from _figures(value, f"{name}.", depth - 1)
+
+
+def _number(value: Any) -> float | None:
+    if getattr(value, "shape", None) in ((), (1,)) and hasattr(value, "item"):
+        value = value.item()
+    return float(value) if isinstance(value, int | float) and abs(value) < LARGEST else None  # NaN fails too

@@ -1,0 +1,1 @@
+"""Networks as pure JAX functions, built from parts. `actor_critic.py` puts the parts together."""

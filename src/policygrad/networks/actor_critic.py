@@ -1,0 +1,186 @@
+"""The whole network, and its one forward pass.
+
+observations -> [frame stack] -> torso -> [GRU] -+-> actor's MLP  -> action heads
+                                                 +-> critic's MLP -> value
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from policygrad.arrays import Array, Arrays, HostArrays
+from policygrad.networks.distributions import Distribution
+from policygrad.networks.heads import ActionHead, CategoricalHead, GaussianHead, masked
+from policygrad.networks.layers import Features, Linear, Parameter, Part, parameters_of
+from policygrad.networks.memory import GRU, FrameStack
+from policygrad.networks.mlp import MLP
+from policygrad.networks.normalizer import RETURNS, Normalizer, Statistics
+from policygrad.networks.torsos import Normalizers, StandardTorso, Torso, UserTorso
+from policygrad.settings import Settings
+from policygrad.spaces.actions import ActionSpec
+from policygrad.spaces.masks import MASK
+from policygrad.spaces.observations import ObservationSpec
+
+VALUE_GAIN = 0.1
+
+
+class FlatParams(NamedTuple):
+    """One vector for each learning rate, since Adam runs a tenth faster on those. What is shared is the actor's."""
+
+    actor: Array
+    critic: Array
+
+
+class Weights(NamedTuple):
+    """All that a forward pass needs."""
+
+    params: Arrays
+    statistics: Statistics
+
+
+class Outputs(NamedTuple):
+    heads: Arrays
+    """The distribution's parameters, with illegal choices masked."""
+    value: Array
+    memory: Arrays
+    """For the next step, but for the action that will be drawn."""
+    raw_heads: Arrays
+    """Before the mask."""
+    actor_features: Features
+
+    @property
+    def distribution(self) -> Distribution:
+        return Distribution.of(self.heads)
+
+
+@dataclass(frozen=True)
+class ActorCritic:
+    actions: ActionSpec
+    torso: Torso
+    gru: GRU | None
+    actor: MLP
+    critic: MLP | None
+    """None where it shares the actor's layers."""
+    heads: tuple[ActionHead, ...]
+    normalize_observations: bool
+
+    @classmethod
+    def build(
+        cls,
+        settings: Settings,
+        observations: ObservationSpec,
+        actions: ActionSpec,
+        make_torso: Callable[..., Any] | None = None,
+    ) -> "ActorCritic":
+        """`make_torso` is the user's function, where `settings.network` names one."""
+        torso: Torso = StandardTorso(observations, settings.frames)
+        if make_torso:
+            torso = UserTorso(make_torso, settings.network, observations, settings.frames)
+        gru = GRU(torso.width, actions, settings.memory_size) if settings.memory == "gru" else None
+        shared, layers = (gru or torso).width, (settings.activation, settings.layer_norm)
+        actor = MLP("actor", shared, settings.hidden, *layers)
+        critic_hidden = settings.hidden if settings.critic_hidden is None else settings.critic_hidden
+        critic = None if settings.shared_trunk else MLP("critic", shared, critic_hidden, *layers)
+        heads: list[ActionHead] = [CategoricalHead(actor.width, actions)] if actions.counts else []
+        if actions.ranges:
+            heads.append(GaussianHead(actor.width, actions.ranges, settings.spread, settings.initial_spread))
+        return cls(actions, torso, gru, actor, critic, tuple(heads), settings.normalize_observations)
+
+    @property
+    def observations(self) -> ObservationSpec:
+        return self.torso.spec
+
+    def apply(self, weights: Weights, inputs: Arrays, length: int = 1) -> Outputs:
+        """`inputs` are observations, memory and any mask, `[batch, ...]`.
+
+        With a `length`, the batch is that many steps of several sequences, time first, and the GRU runs along them.
+        """
+        params = weights.params
+        observations, memory = self._stack.apply(inputs) if self._stack else (inputs, {})
+        features = self.torso.apply(params, self._normalizers(weights.statistics), observations)
+        if self.gru:
+            features, memory = self.gru.apply(params, features, inputs, length)
+
+        actor_features = self.actor.apply(params, features)
+        raw_heads = {name: x for head in self.heads for name, x in head.apply(params, actor_features).items()}
+        heads = dict(raw_heads)
+        if "logits" in heads:
+            heads["logits"] = masked(heads["logits"], inputs.get(MASK), self.actions)
+
+        critic_features = self.critic.apply(params, features) if self.critic else actor_features
+        value = self._value_layer.apply(params, critic_features)[:, 0]
+        return Outputs(heads, value, memory, raw_heads, actor_features)
+
+    def initial_memory(self) -> HostArrays:
+        """For one episode, with no batch axis."""
+        holder = self.gru or self._stack
+        return dict(sorted(holder.initial_state().items())) if holder else {}
+
+    def next_memory(self, outputs: Outputs, actions: Arrays) -> Arrays:
+        return outputs.memory | (self.gru.remember(actions) if self.gru else {})
+
+    def init(self, rng: np.random.Generator) -> FlatParams:
+        return self.pack({name: array for part in self._parts for name, array in part.init(rng).items()})
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        return parameters_of(*self._parts)
+
+    @property
+    def size(self) -> int:
+        return sum(math.prod(parameter.shape) for parameter in self.parameters.values())
+
+    @property
+    def activations(self) -> int:
+        """About how many numbers one sample becomes on its way."""
+        hidden = sum(self.actor.hidden) + (sum(self.critic.hidden) if self.critic else 0)
+        return self.torso.activations + hidden + self.actions.outputs + (10 * self.gru.size if self.gru else 0)
+
+    def pack(self, params: Arrays | HostArrays, xp: ModuleType = np) -> FlatParams:
+        return FlatParams(*(xp.concatenate([params[name].ravel() for name in places]) for places in self._places))
+
+    def unpack(self, flat: FlatParams) -> Arrays:
+        return {
+            name: vector[place].reshape(self.parameters[name].shape)
+            for vector, places in zip(flat, self._places)
+            for name, place in places.items()
+        }
+
+    def _normalizers(self, statistics: Statistics) -> Normalizers:
+        features = {name: stats for name, stats in statistics.items() if name != RETURNS}
+        if self.normalize_observations:
+            return {name: Normalizer.of(stats) for name, stats in features.items()}
+        byte_pictures = [leaf.group for leaf in self.observations.pictures if leaf.dtype == np.uint8]
+        return {
+            name: Normalizer.fixed(len(stats.mean), 1 / 255 if name in byte_pictures else 1)
+            for name, stats in features.items()
+        }
+
+    @cached_property
+    def _stack(self) -> FrameStack | None:
+        return FrameStack(self.observations, self.torso.frames) if self.torso.frames > 1 else None
+
+    @property
+    def _value_layer(self) -> Linear:
+        return Linear("critic.value", (self.critic or self.actor).width, 1, VALUE_GAIN)
+
+    @property
+    def _parts(self) -> list[Part]:
+        parts = self.torso, self.gru, self.actor, *self.heads, self.critic, self._value_layer
+        return [part for part in parts if part]
+
+    @cached_property
+    def _places(self) -> tuple[dict[str, slice], ...]:
+        """Where each parameter lies in the actor's vector, or in the critic's."""
+        places: tuple[dict[str, slice], ...] = ({}, {})
+        ends = [0, 0]
+        for name, parameter in self.parameters.items():
+            owner, size = int(name.startswith("critic.")), math.prod(parameter.shape)
+            places[owner][name] = slice(ends[owner], ends[owner] + size)
+            ends[owner] += size
+        return places

@@ -1,0 +1,101 @@
+"""A small convolutional network, sized for a laptop's CPU.
+
+A large picture is first cut into square patches, so that at most about 12 x 12 places remain, and each patch is
+embedded. One 3 x 3 convolution follows. Its whole map goes to a dense layer, with no pooling, so the network knows
+where things are. Both are products over patches, which XLA differentiates faster on a CPU than its convolutions.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import jax
+import jax.numpy as jnp
+
+from policygrad.arrays import Array, Arrays
+from policygrad.networks.layers import Features, Linear, Parameter, Part, Width, parameters_of
+from policygrad.networks.normalizer import Normalizer
+
+MOST_PLACES = 12 * 12
+WINDOW, FILTERS, FEATURES = 3, 16, 128
+
+
+@dataclass(frozen=True)
+class CNN(Part):
+    name: str
+    height: int
+    width: int
+    channels: int
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return parameters_of(*([self._embedding] if self._patch > 1 else []), self._convolution, self._dense)
+
+    @property
+    def activations(self) -> int:
+        """About how many numbers one picture becomes on its way."""
+        return self.height * self.width * self.channels + math.prod(self._places) * self._convolution.inputs.dense
+
+    def apply(self, params: Arrays, pictures: Array, normalizer: Normalizer) -> jax.Array:
+        """Raw `[batch, height, width, channel]` to `[batch, FEATURES]`."""
+        patches = self._patches(pictures)
+        # Only now, since XLA is slow on an axis as short as three colours.
+        tiled = Normalizer(*(jnp.tile(part, patches.shape[-1] // len(part)) for part in normalizer))
+        grid = tiled(patches.astype(jnp.float32))
+        if self._patch > 1:
+            grid = _at_each_place(self._embedding, params, grid)
+        rows, columns = self._places
+        shifted = [
+            grid[:, y : y + rows, x : x + columns] for y in range(self._window[0]) for x in range(self._window[1])
+        ]
+        grid = _at_each_place(self._convolution, params, jnp.concatenate(shifted, axis=-1))
+        return jax.nn.relu(self._dense.apply(params, Features(grid.reshape(-1, rows * columns * FILTERS))))
+
+    def _patches(self, pictures: Array) -> Array:
+        """`[batch, row, column, pixel x channel]`."""
+        (rows, columns), side = self._grid, self._patch
+        if side == 1:
+            return pictures
+        if (rows * side, columns * side) != (self.height, self.width):
+            pictures = jnp.pad(
+                pictures, [(0, 0), (0, rows * side - self.height), (0, columns * side - self.width), (0, 0)]
+            )
+        lines = pictures.reshape(-1, rows, side, columns, side * self.channels)
+        return lines.transpose(0, 1, 3, 2, 4).reshape(-1, rows, columns, side * side * self.channels)
+
+    @cached_property
+    def _patch(self) -> int:
+        side = 1
+        while math.ceil(self.height / side) * math.ceil(self.width / side) > MOST_PLACES:
+            side *= 2
+        return side
+
+    @property
+    def _grid(self) -> tuple[int, int]:
+        return math.ceil(self.height / self._patch), math.ceil(self.width / self._patch)
+
+    @property
+    def _window(self) -> list[int]:
+        return [min(WINDOW, length) for length in self._grid]
+
+    @property
+    def _places(self) -> list[int]:
+        return [length - window + 1 for length, window in zip(self._grid, self._window)]
+
+    @property
+    def _embedding(self) -> Linear:
+        return Linear(f"{self.name}.patch", Width(self._patch**2 * self.channels), FILTERS)
+
+    @property
+    def _convolution(self) -> Linear:
+        depth = FILTERS if self._patch > 1 else self.channels
+        return Linear(f"{self.name}.convolution", Width(math.prod(self._window) * depth), FILTERS)
+
+    @property
+    def _dense(self) -> Linear:
+        return Linear(f"{self.name}.dense", Width(math.prod(self._places) * FILTERS), FEATURES)
+
+
+def _at_each_place(layer: Linear, params: Arrays, grid: Array) -> jax.Array:
+    sums = layer.apply(params, Features(grid.reshape(-1, grid.shape[-1])))
+    return jax.nn.relu(sums).reshape(-1, *grid.shape[1:3], layer.outputs)

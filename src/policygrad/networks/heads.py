@@ -1,0 +1,78 @@
+"""Action heads: from features to the parameters of a distribution. An action with both kinds of entry has both."""
+
+import math
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+
+from policygrad.arrays import Array, Arrays
+from policygrad.networks.distributions import ILLEGAL
+from policygrad.networks.layers import Features, Linear, Parameter, Part, Width, parameters_of
+from policygrad.spaces.actions import ActionSpec
+
+MIN_SPREAD = 1e-4
+# So small that the first policy ignores its input.
+HEAD_GAIN = 0.01
+
+
+class ActionHead(Part):
+    def apply(self, params: Arrays, features: Features) -> Arrays:
+        """What `Distribution.of` takes."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class CategoricalHead(ActionHead):
+    inputs: Width
+    actions: ActionSpec
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return self._layer.parameters
+
+    def apply(self, params: Arrays, features: Features) -> Arrays:
+        return {"logits": self._layer.apply(params, features).reshape(-1, *self.actions.all_legal.shape)}
+
+    @property
+    def _layer(self) -> Linear:
+        return Linear("actor.logits", self.inputs, self.actions.all_legal.size, HEAD_GAIN)
+
+
+@dataclass(frozen=True)
+class GaussianHead(ActionHead):
+    """Softplus keeps a learned spread positive."""
+
+    inputs: Width
+    entries: int
+    spread: str
+    """`shared`, `per_state` or `fixed`."""
+    initial_spread: float
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return parameters_of(self._mean, *([] if self.spread == "fixed" else [self._raw_spread]))
+
+    def apply(self, params: Arrays, features: Features) -> Arrays:
+        mean = self._mean.apply(params, features)
+        if self.spread == "fixed":
+            return {"mean": mean, "spread": np.full(self.entries, self.initial_spread, np.float32)}
+        raw = self._raw_spread.apply(params, features if self.spread == "per_state" else Features(None))
+        return {"mean": mean, "spread": jnp.logaddexp(raw, 0) + MIN_SPREAD}
+
+    @property
+    def _mean(self) -> Linear:
+        return Linear("actor.mean", self.inputs, self.entries, HEAD_GAIN)
+
+    @property
+    def _raw_spread(self) -> Linear:
+        inverse_softplus = self.initial_spread + math.log(-math.expm1(-self.initial_spread))
+        inputs = self.inputs if self.spread == "per_state" else Width(0)
+        return Linear("actor.spread", inputs, self.entries, HEAD_GAIN, inverse_softplus)
+
+
+def masked(logits: Array, mask: Array | None, actions: ActionSpec) -> Array:
+    """Without a mask, only the padding of entries with fewer choices is illegal."""
+    if mask is None and actions.all_legal.all():
+        return logits
+    return jnp.where(actions.all_legal if mask is None else mask, logits, ILLEGAL)

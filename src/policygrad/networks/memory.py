@@ -1,0 +1,112 @@
+"""What a policy carries from step to step: named arrays that are zeros when an episode begins."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from policygrad.arrays import Array, Arrays, HostArrays
+from policygrad.networks.layers import Features, Linear, Parameter, Part, Width, parameters_of
+from policygrad.spaces.actions import CHOICES, RANGES, ActionSpec
+from policygrad.spaces.observations import ObservationSpec
+
+RUNNING = "memory.running"
+"""1 after an episode's first step. It tells where episodes begin within a sequence."""
+HIDDEN, PREVIOUS_ACTION = "memory.hidden", "memory.action"
+# A fresh unit leans towards keeping its state, so that gradients reach back over tens of steps from the start.
+KEEP_BIAS = 1.0
+
+
+@dataclass(frozen=True)
+class FrameStack:
+    """The last few observations. It has no parameters, so stored memories never go stale, and replay can use them."""
+
+    spec: ObservationSpec
+    frames: int
+
+    def initial_state(self) -> HostArrays:
+        earlier = self.spec.empty(self.frames - 1, numbers=np.float32)
+        return {RUNNING: np.zeros(1, np.float32)} | {f"memory.{name}": array for name, array in earlier.items()}
+
+    def apply(self, inputs: Arrays) -> tuple[Arrays, Arrays]:
+        """The observations `[batch, frames, ...]` and the next state. The first observation fills the whole stack."""
+        stacked: Arrays = {}
+        for name in self.spec.empty():
+            newest = inputs[name][:, None]
+            running = inputs[RUNNING].reshape(-1, *[1] * (newest.ndim - 1)) > 0
+            stacked[name] = jnp.concatenate([jnp.where(running, inputs[f"memory.{name}"], newest), newest], axis=1)
+        state: Arrays = {f"memory.{name}": frames[:, 1:] for name, frames in stacked.items()}
+        return stacked, state | {RUNNING: jnp.ones_like(inputs[RUNNING])}
+
+
+@dataclass(frozen=True)
+class GRU(Part):
+    """A gated recurrent unit over the features and the previous action. Its input also passes it by."""
+
+    inputs: Width
+    actions: ActionSpec
+    size: int
+
+    @property
+    def width(self) -> Width:
+        return Width(2 * self.size)
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        recurrent = {"memory.recurrent": Parameter((self.size, 3 * self.size), gain=1)}
+        return parameters_of(self._embedding, self._gates) | recurrent
+
+    def initial_state(self) -> HostArrays:
+        sizes = {RUNNING: 1, HIDDEN: self.size, PREVIOUS_ACTION: self.actions.outputs}
+        return {name: np.zeros(size, np.float32) for name, size in sizes.items()}
+
+    def apply(self, params: Arrays, features: Features, inputs: Arrays, length: int) -> tuple[Features, Arrays]:
+        """Arrays are `[length x sequences, ...]`, time first. Each sequence starts from its first stored state."""
+        embedded = jax.nn.relu(self._embedding.apply(params, features.joined(inputs[PREVIOUS_ACTION])))
+        gates = self._gates.apply(params, Features(embedded))
+
+        def step(hidden: Array, given: tuple[Array, Array]) -> tuple[Array, Array]:
+            gates, running = given
+            hidden = self._cell(params, gates, hidden * running)
+            return hidden, hidden
+
+        if length == 1:
+            hidden = self._cell(params, gates, inputs[HIDDEN])
+        else:
+            gates, running, stored = (
+                x.reshape(length, -1, x.shape[1]) for x in (gates, inputs[RUNNING], inputs[HIDDEN])
+            )
+            hidden = jax.lax.scan(step, stored[0], (gates, running))[1].reshape(-1, self.size)
+        state: Arrays = {HIDDEN: hidden, RUNNING: jnp.ones_like(inputs[RUNNING])}
+        return Features(jnp.concatenate([embedded, hidden], axis=1)), state
+
+    def remember(self, actions: Arrays) -> Arrays:
+        """The action as the next step's input: choices one-hot, and ranges within reach of their bounds."""
+        parts = []
+        if CHOICES in actions:
+            one_hot = actions[CHOICES][:, :, None] == np.arange(self.actions.widest, dtype=np.int32)
+            parts.append(one_hot.astype(jnp.float32).reshape(-1, self.actions.all_legal.size))
+        if RANGES in actions:
+            parts.append(jnp.clip(actions[RANGES], -3, 3))
+        return {PREVIOUS_ACTION: jnp.concatenate(parts, axis=1)}
+
+    def _cell(self, params: Arrays, gates: Array, hidden: Array) -> Array:
+        import os
+
+        if os.environ.get("MINGRU"):
+            keep = jax.nn.sigmoid(gates[:, : self.size])
+            return keep * hidden + (1 - keep) * gates[:, self.size : 2 * self.size]
+        reset_in, keep_in, new_in = jnp.split(gates, 3, axis=1)
+        reset_own, keep_own, new_own = jnp.split(hidden @ params["memory.recurrent"], 3, axis=1)
+        reset, keep = jax.nn.sigmoid(reset_in + reset_own), jax.nn.sigmoid(keep_in + keep_own + KEEP_BIAS)
+        return keep * hidden + (1 - keep) * jnp.tanh(new_in + reset * new_own)
+
+    @property
+    def _embedding(self) -> Linear:
+        inputs = self.inputs._replace(dense=self.inputs.dense + self.actions.outputs)
+        return Linear("memory.embedding", inputs, self.size)
+
+    @property
+    def _gates(self) -> Linear:
+        return Linear("memory.gates", Width(self.size), 3 * self.size, gain=1)

@@ -1,0 +1,41 @@
+"""The multilayer perceptron."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from policygrad.arrays import Arrays
+from policygrad.networks.layers import ACTIVATIONS, Features, LayerNorm, Linear, Parameter, Part, Width, parameters_of
+
+
+@dataclass(frozen=True)
+class MLP(Part):
+    name: str
+    inputs: Width
+    hidden: tuple[int, ...]
+    activation: str
+    layer_norm: bool = False
+
+    @property
+    def width(self) -> Width:
+        return Width(self.hidden[-1]) if self.hidden else self.inputs
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return parameters_of(*self._layers, *self._norms)
+
+    def apply(self, params: Arrays, features: Features) -> Features:
+        for index, layer in enumerate(self._layers):
+            sums = layer.apply(params, features)
+            if self.layer_norm:
+                sums = self._norms[index].apply(params, sums)
+            features = Features(ACTIVATIONS[self.activation](sums))
+        return features
+
+    @cached_property
+    def _layers(self) -> list[Linear]:
+        inputs = [self.inputs, *map(Width, self.hidden)]
+        return [Linear(f"{self.name}.{index}", inputs[index], width) for index, width in enumerate(self.hidden)]
+
+    @cached_property
+    def _norms(self) -> list[LayerNorm]:
+        return [LayerNorm(layer.name, layer.outputs) for layer in self._layers if self.layer_norm]

@@ -1,1 +1,0 @@
-"""Networks, distributions, normalisers and space codecs. The same code runs on NumPy and on JAX."""

@@ -1,0 +1,41 @@
+"""Compiled programs, kept for later runs in the same process."""
+
+import functools
+import time
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+
+from policygrad import runtime
+
+
+class Program:
+    """`function(*static, *arguments)`, compiled ahead of its first call so that the time for that is known.
+
+    Programs with equal `static` values share their compiled code. So a user's object, which may have changed since,
+    belongs there only inside something that is equal to itself alone.
+    """
+
+    def __init__(self, function: Callable[..., Any], *static: Hashable, x64: bool = False) -> None:
+        self.compile_seconds = 0.0
+        self._function, self._static, self._x64 = function, static, x64
+        self._variants: dict[Hashable, Any] = {}
+
+    def __call__(self, *arguments: Any, variant: Hashable = None) -> Any:
+        """Arguments of other shapes than before need a new `variant`."""
+        if variant not in self._variants:
+            started = time.perf_counter()
+            leaves, tree = jax.tree.flatten(arguments)
+            shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+            self._variants[variant] = _compile(self._function, self._static, self._x64, tree, shapes)
+            self.compile_seconds += time.perf_counter() - started
+        return self._variants[variant](*arguments)
+
+
+@functools.lru_cache(maxsize=32)
+def _compile(
+    function: Callable[..., Any], static: tuple[Hashable, ...], x64: bool, tree: Any, shapes: tuple[Any, ...]
+) -> Any:
+    with jax.enable_x64(x64), runtime.caching():
+        return runtime.jit(functools.partial(function, *static)).lower(*jax.tree.unflatten(tree, shapes)).compile()

@@ -1,0 +1,108 @@
+"""Runs that the released format 1 stored open whole: they act, value, export and resume as they did."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import TESTS, metrics, python
+from safetensors.numpy import load_file
+
+import policygrad
+from policygrad.buffers.replay import Replay
+from policygrad.inference.policy import named_under
+from policygrad.runs.checkpoints import latest_checkpoint
+from policygrad.runs.folder import RunFolder
+
+STORED = TESTS / "stored" / "format-1"
+NAMES = sorted(path.name for path in STORED.iterdir())
+
+
+def recorded(name):
+    return [json.loads(line) for line in (STORED / name / "expected.jsonl").read_text().splitlines()]
+
+
+def assert_as_recorded(policy, name, tolerance=1e-5):
+    for step in recorded(name):
+        action = policy.act(step["observation"], action_mask=step["action_mask"])
+        np.testing.assert_allclose(action, step["action"], rtol=tolerance, atol=tolerance)
+        value = policy.value(step["observation"], step["action_mask"])
+        assert value == pytest.approx(step["value"], rel=tolerance, abs=10 * tolerance)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_acts_values_and_exports_as_it_did(name):
+    assert_as_recorded(policygrad.load(STORED / name), name)
+    best = policygrad.load(STORED / name, best=True)
+    for step in recorded(name):
+        assert best.value(step["observation"], step["action_mask"]) == pytest.approx(
+            step["best_value"], rel=1e-5, abs=1e-4
+        )
+    assert policygrad.export(STORED / name, "policy.onnx").stat().st_size
+    assert len(policygrad.diagnose(STORED / name).unjudged) <= 2
+
+
+def test_loading_one_imports_no_jax():
+    code = f"import policygrad, sys; policygrad.load({str(STORED / 'ppo')!r}).act([0, 0, 0, 0]); print('jax' in sys.modules)"
+    assert python(code) == "False"
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_its_checkpoint_is_the_same_policy_in_the_new_network(name):
+    """Writing a lost policy file again takes the checkpoint through the trainer, and trains nothing."""
+    shutil.copytree(STORED / name, "run")
+    Path("run/policy.safetensors").unlink()
+    policygrad.resume("run")
+    assert_as_recorded(policygrad.load("run"), name, tolerance=1e-4)
+
+    old = load_file(max((STORED / name / "checkpoints").iterdir()))
+    new = load_file(max(Path("run/checkpoints").iterdir()))
+    assert new["adam/count"] == old["state.learner.optimizer.count"] > 0
+    for ours, theirs in (("mean", "mu"), ("square", "nu")):
+        before = np.concatenate([old[f"state.learner.optimizer.{theirs}.{owner}"] for owner in ("actor", "critic")])
+        after = np.concatenate([array.ravel() for array in named_under(f"adam/{ours}/", new).values()])
+        assert np.array_equal(np.sort(before), np.sort(after))
+    first_layer = old["state.learner.optimizer.nu.actor"][: old["actor.0.weight"].size].reshape(
+        old["actor.0.weight"].shape
+    )
+    assert any(np.array_equal(new["adam/square/actor.0.weight"][0], column) for column in first_layer.T)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name == "ppo" else pytest.mark.slow) for name in NAMES]
+)
+def test_it_resumes(name):
+    shutil.copytree(STORED / name, "run")
+    stored, lines = json.loads(Path("run/summary.json").read_text()), len(metrics("run"))
+    if name == "ppo":
+        assert policygrad.evaluate("run")["greedy"] == pytest.approx(stored["evaluation"]["greedy"], rel=0.05)
+    run = policygrad.resume("run", steps=stored["steps"] + 1)
+    assert (run.resumed_from, len(metrics("run"))) == (stored["steps"], lines + 1)
+    assert json.loads(Path("run/run.json").read_text())["format"] == 2
+    assert policygrad.resume("run", steps=run.steps + 1).resumed_from == run.steps
+
+
+@pytest.mark.parametrize("name", ["dqn", "dqn-masked"])
+def test_its_replay_gives_the_same_targets(name):
+    old = named_under("state.learner.memory.transitions.", load_file(max((STORED / name / "checkpoints").iterdir())))
+    tensors, header = latest_checkpoint(STORED / name)
+    filled = min(header["steps"], len(old["rewards"]))
+
+    class EverySlot:
+        def integers(self, high, size):
+            return np.arange(high).reshape(size)
+
+    settings = RunFolder(STORED / name).settings.changed(gradient_steps=1, minibatch_size=filled)
+    replay = Replay(settings, policygrad.load(STORED / name).actions.all_legal)
+    replay.restore(named_under("buffer/", tensors))
+    sampled = replay.sample(EverySlot())
+    np.testing.assert_allclose(sampled.rewards[0], old["rewards"][:filled], atol=1e-5)
+    np.testing.assert_allclose(sampled.discounts[0], old["discounts"][:filled], atol=1e-6)
+    assert np.array_equal(sampled.actions["choices"][0], old["actions"][:filled])
+    first_number = 40 if name == "dqn-masked" else 0  # after the one-hot bay
+    assert np.array_equal(sampled.next_inputs["numbers"][0, :, 0], old["next_observations"][:filled, first_number])
+    if name == "dqn-masked":
+        assert np.array_equal(sampled.next_inputs["action_mask"][0].reshape(filled, -1), old["next_masks"][:filled])
+    else:
+        np.testing.assert_allclose(tensors["buffer/rewards"], 1, atol=1e-4)  # CartPole pays 1 a step
