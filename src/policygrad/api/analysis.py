@@ -72,12 +72,13 @@ def verify(
 
     by_change: dict[str, diagnosis.Finding] = {}
     for finding in diagnose(run).findings:
-        by_change.setdefault(str(finding.change), finding)
+        if finding.cure:
+            by_change.setdefault(str(finding.cure), finding)
     if not (findings := list(by_change.values())[:LEADING_CURES]):
         return []
     experiment = Experiment(run, seeds, env)
     for finding in findings:
-        experiment.add(finding.change, f"the doctor found {finding.id}")
+        experiment.add(finding.cure, f"the doctor found {finding.id}")
     seconds = experiment.estimated_seconds()
     announce(
         f"Trying {len(findings)} change{'s' * (len(findings) > 1)} on {len(experiment.seeds)} seeds will take about "

@@ -14,6 +14,7 @@ from policygrad.experiments.executors import Executor
 from policygrad.experiments.trials import Trial, check_count, seed_trials
 from policygrad.runs.folder import RunFolder, RunPath, check_free, fresh_path, is_run, runs_in
 from policygrad.settings import canonical
+from policygrad.training.auditing import audit_runs
 
 
 def train_seeds(
@@ -34,6 +35,7 @@ def train_seeds(
         check_free(folder)
     with executing(**where) as executor:
         trials = seed_trials(plan, folder, range(plan.settings.seed, plan.settings.seed + seeds))
+        audit_runs(plan, [trial.run for trial in trials])
         _finish(folder, trials, executor)
     return Runs(Run.of(RunFolder(folder / trial.path.name)) for trial in trials)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from policygrad.audits import attributes
 from policygrad.audits.budget import Budget, OutOfBudget
-from policygrad.audits.controls import Controls, read_mask
+from policygrad.audits.controls import Controls
 from policygrad.audits.episodes import Episode
 from policygrad.audits.features import Features, WrongShape
 from policygrad.audits.findings import CannotCheck
@@ -120,11 +120,11 @@ class Bench:
         if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], dict | None)):
             raise ValueError("it follows the old Gym API. reset must return (observation, info)")
         observation, info = result
-        action_masks, maskable = mask_method(env), controls.discrete.any()
+        read_mask = controls.mask_reader(env)
         rows, rewards, terminated, truncated, success = [read(observation)], [], False, False, None
         for step, action in enumerate(plan):
             spend()
-            mask = controls.flat_mask(read_mask(observation, info, action_masks)) if maskable else None
+            mask = read_mask(observation, info)
             if steer:
                 action = steer(step, rows[-1], mask)
             if mask is not None:
@@ -149,14 +149,6 @@ class Bench:
         env = self.subject.make()
         self._make_seconds = time.monotonic() - start
         return env
-
-
-def mask_method(env: Any) -> Callable[[], Any] | None:
-    try:
-        method = env.get_wrapper_attr("action_masks") if hasattr(env, "get_wrapper_attr") else env.action_masks
-    except AttributeError:
-        return None
-    return method if callable(method) else None
 
 
 def is_wrong_shape(crash: Crash) -> bool:

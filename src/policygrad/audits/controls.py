@@ -1,6 +1,6 @@
 """An action as one row of numbers, a control each, and the masks on those that are choices."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -8,6 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from policygrad.audits.leaves import Leaf, leaves
+from policygrad.spaces.actions import ActionSpec
+from policygrad.spaces.masks import mask_finder, mask_flags
 
 UNBOUNDED_WIDTH = 4.0  # about what a new policy explores where a bound is missing
 
@@ -25,8 +27,8 @@ class Control(NamedTuple):
 
 class Controls:
     def __init__(self, space: gym.Space) -> None:
-        self._space, self._leaves = space, list(leaves(space, "action"))
-        self.each = list(_controls(self._leaves))
+        self._spec = ActionSpec(space)
+        self.each = list(_controls(list(leaves(space, "action"))))
         self.low = np.array([control.low for control in self.each])
         self.high = np.array([control.high for control in self.each])
         self.whole = np.array([control.whole for control in self.each])
@@ -46,16 +48,15 @@ class Controls:
         values = self.low + shares * (self.high - self.low + self.whole)
         return np.where(self.whole, np.floor(values), values).clip(self.low, self.high)
 
-    def flat_mask(self, mask: Any) -> np.ndarray | None:
-        """One flag for each choice of each control, from flat flags or from a tree like the action."""
-        if mask is None or not self.discrete.any():
-            return None
-        is_tree = isinstance(self._space, spaces.Dict) and isinstance(mask, Mapping)
-        is_tree |= isinstance(self._space, spaces.Tuple) and isinstance(mask, tuple) and len(mask) == len(self._space)
-        flags = _flat([_part(leaf, mask) for leaf in self._leaves if leaf.is_discrete] if is_tree else mask)
-        if len(flags) != (choices := self.each[-1].flags.stop):
-            raise ValueError(f"the action mask has {len(flags)} flags for {choices} choices")
-        return flags
+    def mask_reader(self, env: Any) -> Callable[[Any, Any], np.ndarray | None]:
+        """From an observation and its `info` to one flag for each choice of each control, if there is a mask."""
+        find = mask_finder(env, self._spec)
+
+        def read(observation: Any, info: Any) -> np.ndarray | None:
+            mask = find(observation, info)
+            return None if mask is None else mask_flags(mask, self._spec) != 0
+
+        return read
 
     def allows(self, mask: np.ndarray | None, index: int, value: float) -> bool:
         control = self.each[index]
@@ -71,14 +72,6 @@ class Controls:
                     raise ValueError("the action mask leaves no legal action, yet the episode goes on")
                 row[index] = control.low + choices[hash((int(row[index]), step)) % len(choices)]
         return row
-
-
-def read_mask(observation: Any, info: Any, action_masks: Callable[[], Any] | None) -> Any:
-    """The legal actions, wherever the environment gives them."""
-    for holder in (info, observation):
-        if isinstance(holder, dict) and holder.get("action_mask") is not None:
-            return holder["action_mask"]
-    return action_masks() if action_masks else None
 
 
 def _controls(parts: list[Leaf]) -> Iterator[Control]:
@@ -110,18 +103,3 @@ def _builder(space: Any, start: int) -> tuple[Callable[[np.ndarray], Any], int]:
     if isinstance(space, spaces.Dict):
         return lambda row: {key: build(row) for key, build in zip(space, builders)}, start
     return lambda row: tuple(build(row) for build in builders), start
-
-
-def _part(leaf: Leaf, mask: Any) -> Any:
-    try:
-        part = leaf.pick(mask)
-    except (KeyError, TypeError):
-        part = None
-    low, high = leaf.bounds()
-    return np.ones(int((high - low + 1).sum()), bool) if part is None else part
-
-
-def _flat(mask: Any) -> np.ndarray:
-    if isinstance(mask, tuple | list) and not np.isscalar(mask[0]):
-        return np.concatenate([_flat(part) for part in mask])
-    return np.array(mask, bool).ravel()

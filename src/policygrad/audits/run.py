@@ -1,8 +1,10 @@
 """Run the checks within a budget, and rank what they find."""
 
 import contextlib
+import io
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from policygrad.audits.watchdog import watchdog
 from policygrad.errors import BadInput, EnvironmentFault, describe
 
 FULL_STEPS, FULL_SECONDS = 250_000, 20.0
-QUICK_STEPS, QUICK_SECONDS = 22_000, 1.4
+QUICK_STEPS, QUICK_SECONDS = 22_000, 1.3
 SURVEY_SHARE = 0.18
 
 
@@ -28,8 +30,12 @@ def run_audit(
     steps: int = FULL_STEPS,
     seconds: float = FULL_SECONDS,
     advance: Callable[[int, int, str], None] = lambda *_: None,
+    patience: float = 4.0,
 ) -> Audit:
-    """Raises EnvironmentFault if the environment fails, unless a finding may say why."""
+    """Raises EnvironmentFault if the environment fails, unless a finding may say why.
+
+    A step may block for `patience` seconds, or for the whole budget if that is longer.
+    """
     if not (isinstance(steps, int) and steps > 0):
         raise BadInput(f"steps cannot be {steps!r}. Try {FULL_STEPS}.")
     if not (isinstance(seconds, int | float) and 0 < seconds < 1e8):
@@ -44,7 +50,7 @@ def run_audit(
         for context in (globals_kept(), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore")):
             stack.enter_context(context)
         bench = stack.enter_context(contextlib.closing(Bench(subject, budget)))
-        stack.enter_context(watchdog(max(seconds, 4), lambda: budget.spent if bench.playing else None))
+        stack.enter_context(watchdog(max(seconds, patience), lambda: budget.spent if bench.playing else None))
         lab = Lab(bench, seed)
         lab.survey(SURVEY_SHARE)
         for check in CHECKS:
@@ -64,12 +70,20 @@ def run_audit(
 def quick_audit(subject: Subject, seed: int = 0, steps: int = QUICK_STEPS, seconds: float = QUICK_SECONDS) -> Audit:
     """The audit that comes before training. It leaves a failing environment for the trainer to report."""
     if not subject.copyable:
-        return _not_made(subject, "it cannot be copied, and experiments on the only one could change the run")
+        return not_made(subject, "it cannot be copied, and experiments on the only one could change the run")
     try:
-        return run_audit(subject, seed, steps, seconds)
+        return run_audit(subject, seed, steps, seconds, patience=0)
     except Exception as error:
         reason = str(error) if isinstance(error, EnvironmentFault) else describe(error)
-        return _not_made(subject, reason.rstrip("."))
+        return not_made(subject, reason.rstrip("."))
+
+
+class Auditor:
+    """The quick audit as a child process's job."""
+
+    def audit(self, subject: Subject) -> dict[str, Any]:
+        with contextlib.redirect_stdout(io.StringIO()):  # an environment may print at every step
+            return quick_audit(subject).as_dict()
 
 
 def _attempt(check: Check, lab: Lab, symptoms: dict[Check, Symptom]) -> Symptom | None:
@@ -98,5 +112,5 @@ def _ranked(symptoms: dict[Check, Symptom]) -> list[Finding]:
     ]
 
 
-def _not_made(subject: Subject, reason: str) -> Audit:
+def not_made(subject: Subject, reason: str) -> Audit:
     return Audit(subject.name, [], [], {check.id: reason for check in CHECKS}, 0, False)

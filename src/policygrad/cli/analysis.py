@@ -84,8 +84,9 @@ def check(address: str, mapping: tuple[str, ...], gamma: float, lam: float) -> d
 def _diagnosis(result: dict[str, Any]) -> str:
     blocks = [*result["troubles"], *([result["all_clear"]] if result["all_clear"] else [])]
     blocks += [
-        f"{finding['severity'].upper()}: {finding['title']} ({finding['id']})\n  {finding['evidence']}\n"
-        f"  Try: {finding['command']}"
+        f"{finding['severity'].upper()}: {finding['title']} ({finding['id']})\n  {finding['evidence']}"
+        + (f"\n  Fix: {finding['fix']}" if finding["fix"] else "")
+        + (f"\n  Try: {finding['command']}" if finding["command"] else "")
         for finding in result["findings"]
     ]
     if result["unjudged"]:

@@ -6,30 +6,21 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from policygrad.doctor.advice import advise, our_settings
+from policygrad.doctor.audited import audit_findings
 from policygrad.doctor.facts import Facts, Missing
+from policygrad.doctor.finding import Finding
 from policygrad.doctor.rules import RULES
 from policygrad.doctor.symptom import Symptom
+from policygrad.runs.audit import read_audit
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.groups import Group
 from policygrad.runs.history import History
 
 Rule = Callable[[Facts], Symptom | None]
-
-
-@dataclass(frozen=True)
-class Finding:
-    id: str
-    severity: str
-    title: str
-    evidence: str
-    change: dict[str, Any]
-    command: str
-    faint: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,8 +63,10 @@ def diagnose(group: Group) -> Diagnosis:
 
 
 def examine(run: RunFolder, history: History, rules: Sequence[Rule] = RULES) -> tuple[list[Finding], dict[str, str]]:
-    facts = Facts(history, our_settings(run), run.summary, run.info.get("action_size", 1), run.is_ours, run.traits)
-    findings, unjudged = [], {}
+    settings, action_size = our_settings(run), run.info.get("action_size", 1)
+    facts = Facts(history, settings, run.summary, action_size, run.is_ours, run.traits, read_audit(run))
+    with _quiet_about_nan():
+        findings, unjudged = audit_findings(run, facts) if rules is RULES else [], {}
     for rule in rules:
         try:
             with _quiet_about_nan():
@@ -90,11 +83,13 @@ def examine(run: RunFolder, history: History, rules: Sequence[Rule] = RULES) -> 
 
 def _finding(run: RunFolder, rule: str, title: str, symptom: Symptom) -> Finding:
     severity = "problem" if symptom.problem else "note"
-    return Finding(rule, severity, title, symptom.evidence, *advise(run, symptom.cures), symptom.faint)
+    change, command = advise(run, symptom.cures)
+    return Finding(rule, severity, title, symptom.evidence, change, command, symptom.faint, cure=change)
 
 
 def _rank(finding: Finding) -> tuple[bool, bool, int]:
-    return finding.severity != "problem", finding.faint, [rule.__name__ for rule in RULES].index(finding.id)
+    order = [rule.__name__ for rule in RULES]
+    return finding.severity != "problem", finding.faint, order.index(finding.id) if finding.id in order else -1
 
 
 def _seed_noise(group: Group) -> list[Finding]:

@@ -1,7 +1,7 @@
 """What a run did, in the scale-free terms that the rules judge by."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,7 @@ class Facts:
     action_size: int = 1
     ours: bool = True
     traits: Traits | None = None
+    audit: dict[str, Any] = field(default_factory=dict)
 
     def series(self, name: str) -> np.ndarray:
         if name not in self.history:
@@ -58,6 +59,14 @@ class Facts:
     def uses(self, name: str) -> bool:
         """Whether the algorithm has a setting. One that is not known is taken to have the usual ones."""
         return name in self.traits.uses if self.traits else name != "max_kl"
+
+    @property
+    def has_memory(self) -> bool:
+        return self.settings.get("memory", "none") != "none"
+
+    @property
+    def memory_cure(self) -> dict[str, str]:
+        return {"memory": "gru" if self.on_policy else "stack:4"}
 
     @property
     def updates(self) -> int:
@@ -159,6 +168,21 @@ class Facts:
     @property
     def gain(self) -> float:
         return max(self.scores["greedy"], self.scores["sampled"]) - self.scores["random"]
+
+    def error(self, *policies: str) -> float:
+        """The standard error of one policy's score, or of the gap between two."""
+        return math.hypot(*(self.scores[f"{name}_std"] for name in policies)) / math.sqrt(self.scores["episodes"])
+
+    @property
+    def beats_random(self) -> bool:
+        error = self.error("sampled", "random")
+        return self.gain > 2 * (self.curve_noise if math.isnan(error) else error)
+
+    @property
+    def solved(self) -> bool:
+        """It succeeds nearly always, where the task says what success is. Otherwise its score is at a ceiling."""
+        success = self.summary.get("evaluation", {}).get("info", {}).get("is_success")
+        return self.at_ceiling if success is None else bool(success >= 0.95 and self.beats_random)
 
     @cached_property
     def fall(self) -> float:

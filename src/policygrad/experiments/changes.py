@@ -23,6 +23,7 @@ from policygrad.runs import journal
 from policygrad.runs.folder import RunPath
 from policygrad.runs.groups import Group
 from policygrad.settings import canonical
+from policygrad.training.auditing import audit_runs
 from policygrad.training.plan import Plan
 
 DEFAULT_SEEDS = 5
@@ -85,6 +86,8 @@ class Experiment:
         original = self.folder / f"original-{fingerprint(self.base)}"
         folders |= {} if self._reuses else {original: self.base}
         trials = {folder: seed_trials(plan, folder, self.seeds) for folder, plan in folders.items()}
+        for folder, plan in folders.items():
+            audit_runs(plan, [trial.run for trial in trials[folder]])
         executor.run([trial for group in trials.values() for trial in group])
         before = self.group if self._reuses else _group(original, trials[original])
         return [self._judge(arm, before, _group(arm.folder, trials[arm.folder])) for arm in self.arms]

@@ -82,7 +82,8 @@ def _about(group: Group, index: int, secrets: set[str]) -> dict[str, Any]:
         "findings": [
             {name: getattr(finding, name) for name in ("id", "severity", "title")}
             | {
-                "evidence": sharing.text(finding.evidence, secrets),
+                "evidence": sharing.evidence(finding.evidence, secrets),
+                "fix": sharing.evidence(finding.fix, secrets),
                 "command": sharing.command(finding.command, secrets),
             }
             for finding in diagnosis.findings

@@ -19,6 +19,8 @@ SHORTEST_SECRET = 6
 ROOT = r"(?:file://)?(?:[A-Za-z]:[\\/]|\\\\|/|~/)"
 FOLDER = r"[^\\/\s:]+(?: (?!-[-\w>])[^\\/\s:]+){0,4}[\\/]+"
 FOLDERS_OF_ABSOLUTE_PATH = re.compile(rf"(?<![\w./\\]){ROOT}(?:{FOLDER})+")
+ERROR_TEXT = re.compile(r"(it raised \w+).*, line \d+\)", re.DOTALL)
+HELD_VALUE = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|(?<![\w.=])\d{6,}""")
 
 
 def value(given: Any) -> Any:
@@ -66,6 +68,11 @@ def text(sentence: str, secrets: Iterable[str] = ()) -> str:
     if len(Path.home().parts) > 1:
         sentence = re.sub(rf"(?<![\w.]){re.escape(str(Path.home()))}\b", "~", sentence)
     return FOLDERS_OF_ABSOLUTE_PATH.sub("", sentence)
+
+
+def evidence(sentence: str, secrets: Iterable[str] = ()) -> str:
+    """A finding's words. The audit quotes what an environment holds, which may be a token or an account."""
+    return text(HELD_VALUE.sub(HIDDEN, ERROR_TEXT.sub(r"\1", sentence)), secrets)
 
 
 def change(sentence: str) -> tuple[str, list[str]]:

@@ -16,6 +16,7 @@ from policygrad.runs.files import Damaged, read_tensors, write_json
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.log import Callback
 from policygrad.settings import canonical
+from policygrad.training.auditing import audit_runs
 from policygrad.training.loop import run_to_end
 from policygrad.training.plan import Plan
 from policygrad.training.trainer import Trainer
@@ -32,9 +33,11 @@ def start(plan: Plan, path: Path, watchers: Watchers = _unwatched) -> RunFolder:
     new_parents = [folder for folder in path.parents if not folder.exists()]
     run = plan.create(path)
     try:
-        with run.locked(), Trainer.open(run, plan) as trainer:
-            trainer.callbacks, trainer.on_closing_episodes = watchers(run)
-            run_to_end(trainer)
+        with run.locked():
+            audit_runs(plan, [run])
+            with Trainer.open(run, plan) as trainer:
+                trainer.callbacks, trainer.on_closing_episodes = watchers(run)
+                run_to_end(trainer)
     except Exception:
         if not run.summary and not any(run.metrics()):  # it failed before its first step
             with contextlib.suppress(OSError):
@@ -58,6 +61,7 @@ def resume(
         return int(run.summary["steps"])
     with run.locked(wait):
         plan, saved, steps = _onward(run, env, changes, code)
+        audit_runs(plan, [run])
         with Trainer.open(run, plan, saved) as trainer:
             if _is_done(run, changes) and steps == run.summary["steps"]:
                 trainer.saver.save()  # which writes a damaged policy file again
@@ -82,6 +86,7 @@ def reopen(run: RunFolder, env: Any, changes: Mapping[str, Any]) -> tuple[Plan |
         if plan.settings != run.settings:
             run.write_summary(None)
         _record(run, plan, env, steps)
+        audit_runs(plan, [run])
     return plan, steps
 
 

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from policygrad.audits.budget import OutOfBudget
+from policygrad.audits.controls import Control
 from policygrad.audits.episodes import Episode
 from policygrad.audits.findings import CannotCheck, Symptom
 from policygrad.audits.lab import Lab
 
 INTERVALS, MOST_PAIRED = 16, 8
+VAST, BISECTIONS = 1e5, 70
 BRIEF = (2, 8, 16)
 # Swaps without an effect that it takes to show a fault. A choice that mostly does nothing, such as "open the door",
 # may act in rare states only.
@@ -97,9 +99,9 @@ def _range(lab: Lab, index: int) -> Symptom | None:
     for tried, at in enumerate(lab.rng.permutation(intervals), 1):
         flat[at] = Swap(lab, index, levels[at], levels[at + 1]).alike(*BRIEF[:2])
         if tried == 6 and not flat.any():
-            return None
+            break
     if flat.mean() < 0.4:
-        return None
+        return _vast(control)
     edges = np.flatnonzero(np.diff(flat, prepend=False, append=False)).reshape(-1, 2)
     swaps = {Swap(lab, index, levels[low], levels[high]): (high - low) / intervals for low, high in edges}
     wanted = min(ENOUGH_IF_IDLE, lab.budget.room() // 6) // len(swaps)
@@ -111,7 +113,46 @@ def _range(lab: Lab, index: int) -> Symptom | None:
     low, high = widest.values
     evidence = f"{control.name} = {low:.4g} does the same as {high:.4g}, and as values between: {widest.told()}."
     extent = f"About {share:.0%} of its range, [{control.low:.4g}, {control.high:.4g}], is flat like this."
-    return Symptom(f"{evidence} {extent}", FIX, problem=enough and share > 0.6)
+    return Symptom(f"{evidence} {extent}", _tighter_bounds(lab, index) or FIX, problem=enough and share > 0.6)
+
+
+def _vast(control: Control) -> Symptom | None:
+    """Values this large may all differ in their effect, and still be of no use."""
+    if not (control.bounded and control.high >= VAST and f"{control.high:.2e}".startswith("1.00")):
+        return None
+    evidence = (
+        f"The bounds of {control.name}, [{control.low:.4g}, {control.high:.4g}], look like a stand-in for no limit. "
+        "A new policy explores the whole range, so it hardly ever tries a small value."
+    )
+    return Symptom(evidence, "Set the bounds in `action_space` to the values that are of use.", problem=False)
+
+
+def _tighter_bounds(lab: Lab, index: int) -> str | None:
+    """The cure, where only a stretch within the range acts."""
+    control = lab.controls.each[index]
+
+    def alike(first: float, second: float) -> bool:
+        return Swap(lab, index, first, second).alike(*BRIEF[:2])
+
+    def edge(bound: float, inside: float) -> float:
+        """The innermost value that acts as the bound does."""
+        outside, start = bound, inside
+        for _ in range(BISECTIONS):
+            if abs(outside - inside) < 0.002 * abs(outside - start):
+                break
+            middle = (outside + inside) / 2
+            outside, inside = (middle, inside) if alike(bound, middle) else (outside, middle)
+        return outside if inside != start else start
+
+    with contextlib.suppress(OutOfBudget):
+        centre = float(np.clip(0, control.low, control.high))
+        ends = [centre if alike(bound, centre) else edge(bound, centre) for bound in (control.low, control.high)]
+        if control.bounded and 0 < ends[1] - ends[0] < 0.4 * (control.high - control.low):
+            return (
+                f"Set the bounds in `action_space` to about [{ends[0]:.2g}, {ends[1]:.2g}], where {control.name} acts, "
+                "or scale it in `step`. A new policy explores the whole declared range."
+            )
+    return None
 
 
 def _choices(lab: Lab, index: int) -> Symptom | None:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from policygrad.audits import attributes, generators
-from policygrad.audits.bench import Crash, mask_method
+from policygrad.audits.bench import Crash
 from policygrad.audits.budget import OutOfBudget
-from policygrad.audits.controls import read_mask
 from policygrad.audits.episodes import Difference, Episode, first_difference
 from policygrad.audits.findings import CannotCheck, Symptom
 from policygrad.audits.lab import Lab
@@ -159,8 +158,10 @@ def _crash_when_used(lab: Lab, crash: Crash) -> dict[str, Symptom] | None:
 
 def _values(names: list[str], first: Inside, second: Inside, *labels: str) -> str:
     def show(inside: Inside, name: str) -> str:
-        value = inside.values.get(name, "not set")
-        return f"{value:.6g}" if isinstance(value, float) else f"{value!s:.40}"
+        value = inside.values.get(name)
+        if isinstance(value, str):
+            return repr(value[:40])  # a shared page hides what is quoted
+        return "not set" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
     in_both = [name for name in names if name in first.values and name in second.values]
     return "".join(
@@ -177,7 +178,7 @@ def _disturbance(
     lab: Lab, other: Any, episode: Episode, steps: int, guard: Callable[[], Any] = contextlib.nullcontext
 ) -> Difference | None:
     """Replays the episode while another copy plays its own, a step each in turn."""
-    controls, plan, action_masks = lab.controls, lab.plan(steps), mask_method(other)
+    controls, plan, read_mask = lab.controls, lab.plan(steps), lab.controls.mask_reader(other)
     latest: Any = None
 
     def take_turns(step: int, *_: Any) -> np.ndarray:
@@ -185,7 +186,7 @@ def _disturbance(
         lab.budget.spend()
         with guard():
             observation, info = latest or other.reset(seed=(episode.seed or 0) + step + 1)
-            mask = controls.flat_mask(read_mask(observation, info, action_masks))
+            mask = read_mask(observation, info)
             action = plan[step] if mask is None else controls.legal(plan[step], mask, step)
             observation, _, terminated, truncated, info = other.step(controls.decode(action))
         latest = None if terminated or truncated else (observation, info)

@@ -1,0 +1,23 @@
+"""One thing that the doctor has to say."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    severity: str
+    title: str
+    evidence: str
+    change: dict[str, Any]
+    """The setting to change. Empty where the fault lies in the environment."""
+    command: str
+    faint: bool = False
+    """Weak evidence, which ranks after clear evidence."""
+    fix: str = ""
+    """What to change in the environment's code or data."""
+    cure: dict[str, Any] = field(default_factory=dict)
+    """What `command` sets and `verify` tries: the `change`, or a setting that works around a fault."""
+    harmless: bool = False
+    """The fault is real, yet this run ended as well as it could."""
