@@ -54,7 +54,7 @@ class Controls:
 
         def read(observation: Any, info: Any) -> np.ndarray | None:
             mask = find(observation, info)
-            return None if mask is None else mask_flags(mask, self._spec) != 0
+            return None if mask is None else np.asarray(mask_flags(mask, self._spec), bool)
 
         return read
 
