@@ -4,14 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from policygrad.doctor import diagnosis
+from policygrad.doctor import diagnosis as diagnosing
+from policygrad.doctor.diagnosis import Diagnosis
 from policygrad.errors import BadInput, log
 from policygrad.runs.files import strict_json, write_atomically
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.groups import Group
 from policygrad.runs.outputs import check_output, check_replaceable
-
-LEADING_CURES = 3
 
 
 def measure(
@@ -53,9 +52,9 @@ def measure(
     return result | {"plot": image}
 
 
-def diagnose(run: Path | str) -> diagnosis.Diagnosis:
+def diagnose(run: Path | str) -> Diagnosis:
     """What is wrong with a run or a folder of seeds. This reads the folder, and nothing else."""
-    return diagnosis.diagnose(Group.open(run))
+    return diagnosing.diagnose(Group.open(run))
 
 
 def verify(
@@ -63,30 +62,24 @@ def verify(
     seeds: int | None = None,
     *,
     env: Any = None,
+    diagnosis: Diagnosis | None = None,
     announce: Callable[[str], None] = log.warning,
     **executor: Any,
 ) -> list[dict[str, Any]]:
-    """Try the doctor's leading cures, one change each. Each result is a comparison, with the finding's `id`."""
+    """Try the doctor's leading cures, one change each, and go on from the best while a problem remains.
+
+    Each result is a comparison with the original, with the finding's `id`. `diagnosis` is the run's, if you have it.
+    """
     from policygrad.api.experiments import executing
+    from policygrad.experiments import cures
     from policygrad.experiments.changes import Experiment
 
-    by_change: dict[str, diagnosis.Finding] = {}
-    for finding in diagnose(run).findings:
-        if finding.cure:
-            by_change.setdefault(str(finding.cure), finding)
-    if not (findings := list(by_change.values())[:LEADING_CURES]):
+    if not (findings := cures.leading((diagnosis or diagnose(run)).findings)):
+        announce("No finding has a setting to try.")
         return []
     experiment = Experiment(run, seeds, env)
-    for finding in findings:
-        experiment.add(finding.cure, f"the doctor found {finding.id}")
-    seconds = experiment.estimated_seconds()
-    announce(
-        f"Trying {len(findings)} change{'s' * (len(findings) > 1)} on {len(experiment.seeds)} seeds will take about "
-        + (f"{seconds:.0f} seconds." if seconds < 120 else f"{seconds / 60:,.0f} minutes.")
-    )
     with executing(**executor) as runner:
-        results = experiment.run(runner)
-    return [{"id": f.id, "helped": result["verdict"] == "b", **result} for f, result in zip(findings, results)]
+        return cures.try_cures(experiment, findings, runner, announce)
 
 
 def write_report(*runs: Path | str, out: Path | str = "report.html", force: bool = False) -> Path:

@@ -4,8 +4,9 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
-from policygrad.doctor.diagnosis import Finding
+from policygrad.doctor.finding import Finding
 from policygrad.errors import log
 
 BAR_WIDTH = 30
@@ -56,6 +57,20 @@ def _text_bar(title: str, unit: str) -> Iterator[Callable[..., None]]:
     finally:
         if line:
             print(line, file=sys.stderr, flush=True)
+
+
+class Remark:
+    """The latest return, held-out return and leading figure. Not every update has each of them."""
+
+    def __init__(self, best_by: str, has_held_out: bool) -> None:
+        figure = best_by.removeprefix("-") if "/" in best_by else "info/is_success"
+        self._labels = {"recent_return": "return", figure: figure.removeprefix("info/")}
+        self._labels |= {"eval_return": "held out"} if has_held_out else {}
+        self._latest: dict[str, float] = {}
+
+    def after(self, row: dict[str, Any]) -> str:
+        self._latest |= {name: row[name] for name in self._labels if row.get(name) is not None}
+        return ", ".join(f"{label} {self._latest[x]:,.4g}" for x, label in self._labels.items() if x in self._latest)
 
 
 def show_finding(finding: Finding) -> None:

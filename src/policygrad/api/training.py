@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from policygrad.api.policies import load
-from policygrad.api.progress import progress_bar, show_finding
+from policygrad.api.progress import Remark, progress_bar, show_finding
 from policygrad.doctor.live import Watch
 from policygrad.envs.addresses import check_arguments, is_own, run_around
 from policygrad.envs.named_code import BUILT_IN
@@ -153,9 +153,10 @@ def _watching(callback: Callback | None, progress: bool) -> Iterator[jobs.Watche
             watched.append((run, watch.history))
             advance = stack.enter_context(progress_bar(run.info["env"]["name"], "steps", progress))
 
+            remark = Remark(run.settings.best_by, run.settings.has_held_out_env)
+
             def show(row: dict[str, Any]) -> None:
-                recent = row["recent_return"]
-                advance(row["steps"], run.settings.steps, "" if recent is None else f"return {recent:,.4g}")
+                advance(row["steps"], run.settings.steps, remark.after(row))
 
             def show_closing(done: int, total: int) -> None:
                 advance(run.settings.steps, run.settings.steps, f"evaluating: {done} of {total} episodes")

@@ -81,17 +81,19 @@ def check(address: str, mapping: tuple[str, ...], gamma: float, lam: float) -> d
     return {"ok": verdict.ok, **dataclasses.asdict(verdict), "text": str(verdict), "exit_failed": not verdict.ok}
 
 
+def _finding(finding: dict[str, Any]) -> str:
+    label = finding["severity"].upper() + ", HARMLESS HERE" * finding["harmless"]
+    advice = {"Fix": finding["fix"], "Or try" if finding["fix"] else "Try": finding["command"]}
+    lines = [finding["evidence"], *(f"{name}: {line}" for name, line in advice.items() if line)]
+    return "\n  ".join([f"{label}: {finding['title']} ({finding['id']})", *lines])
+
+
 def _diagnosis(result: dict[str, Any]) -> str:
     blocks = [*result["troubles"], *([result["all_clear"]] if result["all_clear"] else [])]
-    blocks += [
-        f"{finding['severity'].upper()}: {finding['title']} ({finding['id']})\n  {finding['evidence']}"
-        + (f"\n  Fix: {finding['fix']}" if finding["fix"] else "")
-        + (f"\n  Try: {finding['command']}" if finding["command"] else "")
-        for finding in result["findings"]
-    ]
+    blocks += [*map(_finding, result["findings"]), f"{result['standing']}\n{result['coverage']}"]
     if result["unjudged"]:
         lacks = ", ".join(f"{rule} (no {lack})" for rule, lack in result["unjudged"].items())
-        blocks.append(f"Could not judge: {lacks}.")
+        blocks[-1] += f"\nCould not judge: {lacks}."
     blocks += [
         f"{'HELPED' if trial['helped'] else 'HURT' if trial['verdict'] == 'a' else 'NOT SHOWN TO HELP'}: "
         f"{trial['journal']['Change']}\n  {trial['journal']['Result']}"
@@ -108,10 +110,10 @@ def _diagnosis(result: dict[str, Any]) -> str:
 @options.executor
 @options.prints(_diagnosis)
 def doctor(run: str, verify: bool, **named: Any) -> dict[str, Any]:
-    """Say what is wrong with RUN. Each finding has its evidence, and one change to try."""
+    """Say what is wrong with RUN. Each finding has its evidence, and a fix or one change to try."""
     diagnosis = policygrad.diagnose(run)
-    result = dataclasses.asdict(diagnosis) | {"all_clear": None if diagnosis.problems else diagnosis.all_clear}
-    return result | ({"verified": policygrad.verify(run, **named)} if verify else {})
+    result = dataclasses.asdict(diagnosis) | {"all_clear": diagnosis.all_clear or None}
+    return result | ({"verified": policygrad.verify(run, diagnosis=diagnosis, **named)} if verify else {})
 
 
 @click.command()

@@ -1,10 +1,12 @@
 """Results as plain text."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from policygrad.experiments.compare import in_words
+from policygrad.runs.scores import POLICIES, leading_figures, number, score, with_interval
+
+MOST_FIGURES = 6
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -13,26 +15,32 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return "\n".join("  ".join(cell.ljust(width) for cell, width in zip(line, widths)).rstrip() for line in lines)
 
 
-def number(value: float | None, digits: int = 4) -> str:
-    if value is None or math.isnan(value):
-        return "-"
-    if 10 ** (digits - 1) <= abs(value) < 10 ** (digits + 1):
-        return f"{value:,.0f}"
-    return f"{value:.{digits}g}".replace("e+0", "e")
-
-
-def scores(evaluation: dict[str, Any]) -> str:
-    values = {name: evaluation[name] for name in ("greedy", "sampled", "random")}
-    # Rewards with a large offset differ only in their later digits.
-    digits = next((n for n in range(4, 12) if f"{values['greedy']:.{n - 2}g}" != f"{values['random']:.{n - 2}g}"), 4)
-    means = ", ".join(f"{name} {number(value, digits)}" for name, value in values.items())
-    text = f"Mean return over {evaluation['episodes']} episodes: {means}"
+def scores(evaluation: dict[str, Any], where: str = "", best_by: str = "return") -> str:
+    means = ", ".join(f"{name} {score(evaluation, name)}" for name in POLICIES)
+    lines = [f"Mean return{where} over {evaluation['episodes']} episodes: {means} (95% intervals)"]
+    figures, by_chance = evaluation.get("info", {}), evaluation.get("random_info", {})
+    if names := leading_figures(figures, best_by):
+        shown = [f"{name} {number(figures[name])} ({number(by_chance.get(name))})" for name in names[:MOST_FIGURES]]
+        more = f", and {len(names) - MOST_FIGURES} more in --json" * (len(names) > MOST_FIGURES)
+        lines.append(f"  info, greedy (random): {', '.join(shown)}{more}")
     if evaluation["cut_episodes"]:
-        text += (
-            f"\nSome episodes had not ended after {evaluation['step_cap']:,} steps, and were scored there. "
+        lines.append(
+            f"Some episodes had not ended after {evaluation['step_cap']:,} steps, and were scored there. "
             "--max-episode-steps sets a time limit."
         )
-    return text
+    return "\n".join(lines)
+
+
+def _figures(result: dict[str, Any], names: tuple[str, str]) -> list[str]:
+    rows = [
+        [
+            f"  {name}",
+            *figure["means"],
+            with_interval(figure["difference"], figure["interval"][1] - figure["difference"]),
+        ]
+        for name, figure in result["figures"].items()
+    ]
+    return [table(["Greedy figures:", *names, "difference"], rows)] if rows else []
 
 
 def comparison(result: dict[str, Any], names: tuple[str, str] = ("a", "b")) -> str:
@@ -50,6 +58,7 @@ def comparison(result: dict[str, Any], names: tuple[str, str] = ("a", "b")) -> s
     lines.append(f"Final return: {in_words(result, names)}.")
     if result["area"]:
         lines.append(f"Area under the curve: {in_words(result['area'], names)}.")
+    lines += _figures(result, names)
     if result["troubles"]:
         lines += ["Each seed that did not finish counts as the worst score seen, a random policy's included:"]
     return "\n".join([*lines, *(f"  {trouble}" for trouble in result["troubles"])])

@@ -9,18 +9,26 @@ import policygrad
 from policygrad.cli import options, text
 from policygrad.errors import BadInput, shell
 from policygrad.runs.folder import RunFolder, is_run
+from policygrad.runs.scores import POLICIES, leading_figures, score
 
 
 def _result(run: "policygrad.Run") -> dict[str, Any]:
     result = {
         name: value for name, value in vars(run).items() if value is not None and name not in ("path", "settings")
     }
-    return {"run": str(run.path), "algo": run.settings.algo, "seed": run.settings.seed, **result}
+    return {
+        "run": str(run.path),
+        "algo": run.settings.algo,
+        "seed": run.settings.seed,
+        "best_by": run.settings.best_by,
+        **result,
+    }
 
 
 def _with_findings(result: dict[str, Any]) -> dict[str, Any]:
+    keys = "id", "severity", "title", "evidence", "fix", "change", "harmless"
     findings = policygrad.diagnose(result["run"]).findings
-    return result | {"findings": [{"id": f.id, "severity": f.severity, "title": f.title} for f in findings]}
+    return result | {"findings": [{key: getattr(finding, key) for key in keys} for finding in findings]}
 
 
 def _group(runs: list["policygrad.Run"]) -> dict[str, Any]:
@@ -35,27 +43,64 @@ def _where(named: dict[str, Any], is_group: bool) -> dict[str, Any]:
     return where
 
 
+def _seeds_table(runs: list[dict[str, Any]]) -> str:
+    rows = []
+    for run in runs:
+        evaluation = run.get("evaluation", {})
+        row = {name: score(evaluation, name) for name in POLICIES if name in evaluation}
+        row |= {"held out": score(run["held_out"], "greedy")} if "held_out" in run else {}
+        figures = run.get("held_out", evaluation).get("info", {})
+        prefix = "held out " * ("held_out" in run)
+        row |= {f"{prefix}info/{name}": figures[name] for name in leading_figures(figures, run["best_by"])[:2]}
+        rows.append({"seed": run["seed"]} | row)
+    header = list(dict.fromkeys(name for row in rows for name in row))
+    return text.table(header, [[row.get(name) for name in header] for row in rows])
+
+
+def _scores(result: dict[str, Any]) -> list[str]:
+    places = {"evaluation": "", "held_out": " on the held-out environment"}
+    lines = [text.scores(result[key], where, result["best_by"]) for key, where in places.items() if key in result]
+    choosing = result.get("held_out", result["evaluation"])
+    if choosing.get("best_step", result["steps"]) != result["steps"]:
+        lines.append(
+            f"The best policy by {result['best_by']} (--best) is that of step {choosing['best_step']:,}. On the same "
+            f"episodes it scores {text.number(choosing['best_greedy'])}."
+        )
+    return lines
+
+
+def _findings(findings: list[dict[str, Any]]) -> list[str]:
+    """Each of the environment's problems with its fix, or else the first finding."""
+    harmful = [finding for finding in findings if not finding["harmless"]]
+    faults = [finding for finding in harmful if finding["severity"] == "problem" and finding["fix"]]
+    lines = [
+        f"The doctor has a {f['severity']}: {f['title']} ({f['id']}). {f['fix']}".strip()
+        for f in [*harmful[:1], *(fault for fault in faults if fault is not harmful[0])][:3]
+    ]
+    if spared := [f["id"] for f in findings if f["harmless"] and f["severity"] == "problem"]:
+        lines.append(f"What the audit found ({', '.join(spared)}) did not hold this run back.")
+    return lines
+
+
 def _summary(result: dict[str, Any]) -> str:
     if "runs" in result:
-        names = ("greedy", "sampled", "random")
-        rows = [[run["seed"], *(run.get("evaluation", {}).get(name) for name in names)] for run in result["runs"]]
-        lines = [text.table(["seed", *names], rows)]
+        lines = [_seeds_table(result["runs"])]
         lines += [f"Seed {run['seed']} failed: {run['error']}" for run in result["runs"] if "error" in run]
     elif result.get("resumed_from") == result["steps"]:
         lines = [f"It had already finished, at {result['steps']:,} steps. --steps gives a larger total."]
-        lines.append(text.scores(result["evaluation"]))
+        lines += _scores(result)
     else:
         resumed = f", from step {result['resumed_from']:,}" if "resumed_from" in result else ""
         lines = [
             f"Trained {result['algo']} to {result['steps']:,} steps{resumed}, at {result['steps_per_second']:,.0f} a "
             f"second ({result['backend']} back end, preset {result['preset']}).",
             *(["It reached the target return, and stopped."] if result["stopped_by"] == "target_return" else []),
-            text.scores(result["evaluation"]),
+            *_scores(result),
         ]
     lines.append(f"Saved in {result['run']}")
-    lines += [f"The doctor has a {f['severity']}: {f['title']} ({f['id']})." for f in result["findings"][:1]]
+    lines += _findings(result["findings"])
     traits = None if "runs" in result else RunFolder(result["run"]).traits
-    onward = "doctor" if result["findings"] else "measure" if traits and traits.on_policy else "report"
+    onward = "doctor" if _findings(result["findings"]) else "measure" if traits and traits.on_policy else "report"
     return "\n".join([*lines, f"Next: policygrad {shell(onward, result['run'])}"])
 
 

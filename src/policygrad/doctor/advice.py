@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from policygrad.errors import shell
@@ -18,8 +19,10 @@ def our_settings(run: RunFolder) -> dict[str, Any]:
     return known | run.info["implied_settings"]
 
 
-def advise(run: RunFolder, cures: dict[str, Any]) -> tuple[dict[str, Any], str]:
+def advise(run: RunFolder, cures: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
     """One change, and the line to paste."""
+    if not cures:
+        return {}, ""
     now = our_settings(run)
     usable = {name: value for name, value in cures.items() if now.get(name) != value and _has(run, name)}
     name, value = next(iter((usable or cures).items()))

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from policygrad.doctor import grounds
 from policygrad.doctor.advice import advise, our_settings
-from policygrad.doctor.audited import audit_findings
+from policygrad.doctor.audited import with_audit, without_echoes
 from policygrad.doctor.facts import Facts, Missing
 from policygrad.doctor.finding import Finding
 from policygrad.doctor.rules import RULES
@@ -26,11 +27,16 @@ Rule = Callable[[Facts], Symptom | None]
 @dataclass(frozen=True)
 class Diagnosis:
     findings: list[Finding]
-    """Root causes first, and every problem before any note."""
+    """Root causes first, and the environment's faults before advice on settings."""
     unjudged: dict[str, str]
     """For each rule that could not judge, what it lacked."""
     troubles: list[str]
     """The seeds that failed or are unfinished."""
+    standing: str
+    """The policy against a random one, with an interval."""
+    coverage: str
+    """What was checked."""
+    audited: bool
 
     @property
     def problems(self) -> list[Finding]:
@@ -38,8 +44,15 @@ class Diagnosis:
 
     @property
     def all_clear(self) -> str:
+        """As much approval as the run has earned. Empty if it has a problem."""
+        if self.problems:
+            return ""
         if len(self.unjudged) == len(RULES):
             return "There are no metrics to judge yet."
+        if any(finding.fix and not finding.harmless for finding in self.findings):
+            return "No problem was shown, but there is a doubt about the environment."
+        if not self.audited:
+            return "The training shows no fault, but the environment's own are not ruled out."
         return "Nothing wrong in what could be judged." if self.unjudged or self.troubles else "Nothing wrong."
 
 
@@ -51,22 +64,29 @@ def diagnose(group: Group) -> Diagnosis:
     if len(each) > 1:
         seen = Counter(finding.id for found, _ in each for finding in found)
         leading = Counter(found[0].id for found, _ in each if found)
-        examples = {f.id: f for f in sorted((f for found, _ in each for f in found), key=_rank, reverse=True)}
+        examples: dict[str, Finding] = {}
+        for finding in sorted((finding for found, _ in each for finding in found), key=_rank):
+            examples.setdefault(finding.id, finding)
         findings = [
-            dataclasses.replace(finding, evidence=f"In {seen[rule]} of {len(each)} seeds. {finding.evidence}")
+            finding
+            if finding.audited
+            else dataclasses.replace(finding, evidence=f"In {seen[rule]} of {len(each)} seeds. {finding.evidence}")
             for rule, finding in examples.items()
             if 3 * seen[rule] >= len(each)
         ]
-        findings.sort(key=lambda finding: (_rank(finding)[0], -leading[finding.id], _rank(finding)))
+        findings.sort(
+            key=lambda finding: (_rank(finding)[0], not finding.audited, -leading[finding.id], _rank(finding))
+        )
         findings += _seed_noise(group)
-    return Diagnosis(findings, unjudged, group.troubles())
+    first, audit = group.runs[0], read_audit(group.runs[0])
+    coverage = grounds.coverage(audit, unjudged, first.is_ours)
+    return Diagnosis(findings, unjudged, group.troubles(), grounds.standing(group), coverage, grounds.is_audited(audit))
 
 
 def examine(run: RunFolder, history: History, rules: Sequence[Rule] = RULES) -> tuple[list[Finding], dict[str, str]]:
     settings, action_size = our_settings(run), run.info.get("action_size", 1)
     facts = Facts(history, settings, run.summary, action_size, run.is_ours, run.traits, read_audit(run))
-    with _quiet_about_nan():
-        findings, unjudged = audit_findings(run, facts) if rules is RULES else [], {}
+    findings, unjudged = [], {}
     for rule in rules:
         try:
             with _quiet_about_nan():
@@ -78,18 +98,26 @@ def examine(run: RunFolder, history: History, rules: Sequence[Rule] = RULES) -> 
             findings.append(_finding(run, rule.__name__, rule.__doc__ or "", symptom))
     if not len(history) and not findings:
         unjudged = {rule.__name__: "metrics" for rule in rules}
+    if rules is RULES:  # during training, the audit has already spoken for itself
+        with _quiet_about_nan():
+            findings = without_echoes(with_audit(run, facts, findings))
     return sorted(findings, key=_rank), unjudged
 
 
 def _finding(run: RunFolder, rule: str, title: str, symptom: Symptom) -> Finding:
     severity = "problem" if symptom.problem else "note"
     change, command = advise(run, symptom.cures)
-    return Finding(rule, severity, title, symptom.evidence, change, command, symptom.faint, cure=change)
+    return Finding(rule, severity, title, symptom.evidence, change, command, symptom.faint, symptom.fix, change)
 
 
-def _rank(finding: Finding) -> tuple[bool, bool, int]:
-    order = [rule.__name__ for rule in RULES]
-    return finding.severity != "problem", finding.faint, order.index(finding.id) if finding.id in order else -1
+def _rank(finding: Finding) -> tuple[int, int]:
+    """Clear problems, then doubts about the environment, then weak signs, then notes. The sort keeps other ties."""
+    if finding.severity == "problem":
+        level = 2 if finding.faint else 0
+    else:
+        level = 1 if finding.audited and not finding.harmless else 4 if finding.faint or finding.harmless else 3
+    order = [*(rule.__name__ for rule in RULES), finding.id]
+    return level, -1 if finding.audited else order.index(finding.id)
 
 
 def _seed_noise(group: Group) -> list[Finding]:

@@ -10,7 +10,7 @@ import numpy as np
 from policygrad.runs.history import History
 from policygrad.settings import Traits
 
-CURVE_POINTS = 10
+CURVE_POINTS, FEW_UPDATES = 10, 12
 
 
 class Missing(Exception):
@@ -41,6 +41,10 @@ class Facts:
         part = part[np.isfinite(part)]
         return float(np.quantile(part, quantile)) if part.size else math.nan
 
+    def stretches(self, name: str, points: int = CURVE_POINTS) -> np.ndarray:
+        """A metric's means over equal parts of the run. Empty if it was not logged."""
+        return self.history.curve(name, points)[1]
+
     def setting(self, name: str) -> float:
         """A number; for a schedule, its mean."""
         value = self.settings.get(name)
@@ -66,6 +70,9 @@ class Facts:
 
     @property
     def memory_cure(self) -> dict[str, str]:
+        """Empty where it has memory, or cannot be given any."""
+        if self.has_memory or not self.ours or self.settings.get("start_from"):
+            return {}
         return {"memory": "gru" if self.on_policy else "stack:4"}
 
     @property
@@ -173,16 +180,45 @@ class Facts:
         """The standard error of one policy's score, or of the gap between two."""
         return math.hypot(*(self.scores[f"{name}_std"] for name in policies)) / math.sqrt(self.scores["episodes"])
 
-    @property
+    @cached_property
     def beats_random(self) -> bool:
-        error = self.error("sampled", "random")
-        return self.gain > 2 * (self.curve_noise if math.isnan(error) else error)
+        """By the closing scores, or by the training curve, which rests on many more episodes.
+
+        The bars are high because chance gets several tries here, and this is what approval rests on.
+        """
+        error = self.error("greedy" if self.scores["greedy"] > self.scores["sampled"] else "sampled", "random")
+        if self.gain > 3 * (self.curve_noise if math.isnan(error) else error):
+            return True
+        climb = self.curve[-max(len(self.curve) // 3, 1) :].mean() - self.curve[0]
+        return bool(climb > 4 * self.curve_noise and climb > 0 and not climb < 0.2 * self.scores["random_std"])
+
+    @property
+    def flat_at_chance(self) -> bool:
+        """A few updates show no trend, unless the audit has already said why there will be none."""
+        is_explained = any(finding["severity"] == "problem" for finding in self.audit.get("findings", ()))
+        return (self.updates > FEW_UPDATES or is_explained) and not self.beats_random
+
+    @cached_property
+    def rise(self) -> float:
+        """The gain of the last two fifths, or of all of a very short run, if it is clear of noise and not slight."""
+        curve = self.curve
+        start = int(0.6 * (len(curve) - 1)) if len(curve) > 5 and self.updates > FEW_UPDATES else 0
+        rise = float(curve[-1] - curve[start])
+        is_clear = rise > max(2 * self.curve_noise, 0.1 * (curve[-1] - curve.min()))
+        return rise if is_clear and not self.flat_at_chance else 0.0
+
+    @property
+    def success(self) -> float:
+        """The share of the closing greedy episodes with `is_success`. NaN if the task does not say."""
+        return float(self.summary.get("evaluation", {}).get("info", {}).get("is_success", math.nan))
+
+    @property
+    def succeeds(self) -> bool:
+        return self.success >= 0.95 and self.beats_random
 
     @property
     def solved(self) -> bool:
-        """It succeeds nearly always, where the task says what success is. Otherwise its score is at a ceiling."""
-        success = self.summary.get("evaluation", {}).get("info", {}).get("is_success")
-        return self.at_ceiling if success is None else bool(success >= 0.95 and self.beats_random)
+        return self.at_ceiling if math.isnan(self.success) else self.succeeds
 
     @cached_property
     def fall(self) -> float:

@@ -19,5 +19,7 @@ class Finding:
     """What to change in the environment's code or data."""
     cure: dict[str, Any] = field(default_factory=dict)
     """What `command` sets and `verify` tries: the `change`, or a setting that works around a fault."""
+    audited: bool = False
+    """The audit found it, before training."""
     harmless: bool = False
     """The fault is real, yet this run ended as well as it could."""

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from policygrad.doctor.diagnosis import Finding, examine
+from policygrad.doctor.diagnosis import examine
+from policygrad.doctor.finding import Finding
 from policygrad.doctor.rules import EARLY_RULES, LATER_RULES
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.history import History

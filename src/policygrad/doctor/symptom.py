@@ -1,5 +1,7 @@
 """What a rule reports, and the helpers that rules share for their cures."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from policygrad.doctor.facts import Facts, Missing
@@ -11,11 +13,13 @@ USUAL_ELSEWHERE = 3e-4
 
 class Symptom(NamedTuple):
     evidence: str
-    cures: dict[str, Any]
+    cures: Mapping[str, Any] = MappingProxyType({})
     """In order of preference. The first that the trainer has, and that differs from its value now, is advised."""
     problem: bool = True
     faint: bool = False
     """Weak evidence, which ranks after every clear finding."""
+    fix: str = ""
+    """What to change in the environment, where no setting is known to help."""
 
 
 def lower(facts: Facts, name: str) -> dict[str, float]:
@@ -35,7 +39,9 @@ def critic_rate(facts: Facts) -> str:
 
 
 def more_steps(facts: Facts, factor: float = 3) -> dict[str, int]:
-    """At least 64 updates' worth."""
+    """At least 64 updates' worth. More of the same is no cure for a run that is flat at chance."""
+    if facts.flat_at_chance:
+        return {}
     return {"steps": int(float(f"{facts.steps * max(factor, 64 / max(facts.updates, 1)):.2g}"))}
 
 

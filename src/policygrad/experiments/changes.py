@@ -59,6 +59,7 @@ class Experiment:
         # A single run is here because it looked bad, so its own seed would flatter any change.
         self.seeds = own if self._reuses else list(range(max(own) + 1, max(own) + 1 + count))
         self.arms: list[Arm] = []
+        self._has_run = False
 
     def add(self, changes: Mapping[str, Any], why: str) -> None:
         """Checks the changes, and does no work yet."""
@@ -76,13 +77,14 @@ class Experiment:
 
     def estimated_seconds(self) -> float:
         speed = self.group.runs[0].summary.get("steps_per_second") or 10_000
-        plans = [arm.plan for arm in self.arms] + ([] if self._reuses else [self.base])
+        plans = [arm.plan for arm in self.arms] + ([] if self._reuses or self._has_run else [self.base])
         each = [plan.settings.steps / speed + CLOSING_SECONDS for plan in plans]
         return START_SECONDS + sum(each) * math.ceil(len(self.seeds) * len(each) / cores()) / len(each)
 
     def run(self, executor: Executor) -> list[dict[str, Any]]:
-        """One comparison per arm, in which a is the original."""
-        folders = {arm.folder: arm.plan for arm in self.arms}
+        """One comparison per arm, in which a is the original. More arms may be added and run afterwards."""
+        arms, self.arms, self._has_run = self.arms, [], True
+        folders = {arm.folder: arm.plan for arm in arms}
         original = self.folder / f"original-{fingerprint(self.base)}"
         folders |= {} if self._reuses else {original: self.base}
         trials = {folder: seed_trials(plan, folder, self.seeds) for folder, plan in folders.items()}
@@ -90,7 +92,7 @@ class Experiment:
             audit_runs(plan, [trial.run for trial in trials[folder]])
         executor.run([trial for group in trials.values() for trial in group])
         before = self.group if self._reuses else _group(original, trials[original])
-        return [self._judge(arm, before, _group(arm.folder, trials[arm.folder])) for arm in self.arms]
+        return [self._judge(arm, before, _group(arm.folder, trials[arm.folder])) for arm in arms]
 
     def _judge(self, arm: Arm, before: Group, after: Group) -> dict[str, Any]:
         result = compare(before, after) | {"change": arm.changes}

@@ -35,6 +35,7 @@ def compare(a: Side, b: Side) -> dict[str, Any]:
     final = dataclasses.replace(final, failed=(sum(map(math.isnan, scores[0])), sum(map(math.isnan, scores[1]))))
     areas = [group.areas(common_metric(groups)) for group in groups]
     has_curves = any(not math.isnan(area) for side in areas for area in side)
+    before, after = (group.figures() for group in groups)
     return {
         "a": str(groups[0].path),
         "b": str(groups[1].path),
@@ -42,9 +43,16 @@ def compare(a: Side, b: Side) -> dict[str, Any]:
         "measure": measure,
         "scores": scores,
         "area": dataclasses.asdict(stats.compare(*areas)) if has_curves else None,
+        "figures": {name: _side_by_side(before[name], after[name]) for name in before if name in after},
         "settings": differences(groups),
         "troubles": [line for group in groups for line in group.troubles()],
     }
+
+
+def _side_by_side(a: list[float], b: list[float]) -> dict[str, Any]:
+    """With no verdict, since less of a figure may be better."""
+    result = stats.compare(a, b)
+    return {"means": result.means, "difference": result.difference, "interval": result.interval}
 
 
 def in_words(result: dict[str, Any], names: tuple[str, str] = ("a", "b")) -> str:

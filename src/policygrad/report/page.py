@@ -12,17 +12,18 @@ from typing import Any
 
 import jinja2
 
+from policygrad import stats
 from policygrad.doctor.diagnosis import diagnose
 from policygrad.errors import BadInput, shell
-from policygrad.report import figures
+from policygrad.report import curve, figures
 from policygrad.report.tradeoff import tradeoff_panels
-from policygrad.runs import journal, sharing
+from policygrad.runs import journal, scores, sharing
 from policygrad.runs.files import read_json
 from policygrad.runs.groups import Group, differences
 
-MAX_GROUPS, POINTS = 24, 120
+MAX_GROUPS, PLOTTED_FIGURES, LISTED_FIGURES = 24, 2, 16
 CURVES = {
-    "return": "Training return",
+    "return": "Return",
     "entropy": "Policy entropy",
     "critic_fit": "Critic fit (1 is perfect)",
     "kl": "KL per update",
@@ -45,9 +46,14 @@ def render_page(paths: Sequence[Path | str]) -> str:
     folders = {folder for group in groups for folder in (group.path, *(run.path for run in group.runs))}
     names = [sharing.text(sharing.path(group.path), secrets) for group in groups]
     names = [f"{name} ({index + 1})" if names.count(name) > 1 else name for index, name in enumerate(names)]
+    plotted = curve.figure_names(groups[0].runs[0], [history for group in groups for history in group.histories])
+    titles = {"return": ""} | {name: sharing.text(name, secrets) for name in plotted[:PLOTTED_FIGURES]} | CURVES
+    each = [group.figures() for group in groups]
+    listed = list(dict.fromkeys(name for found in each for name in found))[:LISTED_FIGURES]
     return template.render(
         groups=[_about(group, index, secrets) | {"name": names[index]} for index, group in enumerate(groups)],
-        curves={title: _image(functools.partial(_curves, groups, name)) for name, title in CURVES.items()},
+        curves={title: _image(functools.partial(_curves, groups, name, title)) for name, title in titles.items()},
+        figures={sharing.text(name, secrets): [_over_seeds(found.get(name, [])) for found in each] for name in listed},
         differences={
             name: [_setting(group, name, value) for group, value in zip(groups, values)]
             for name, values in differences(groups).items()
@@ -57,7 +63,7 @@ def render_page(paths: Sequence[Path | str]) -> str:
 
 
 def _about(group: Group, index: int, secrets: set[str]) -> dict[str, Any]:
-    scores = [run.summary["evaluation"] for run in group.runs if "evaluation" in run.summary]
+    evaluations = [run.summary["evaluation"] for run in group.runs if "evaluation" in run.summary]
     measured = [file for run in group.runs if (file := run.path / "measure.json").exists()]
     measurement = read_json(measured[0]) if measured else None
     diagnosis = diagnose(group)
@@ -66,11 +72,8 @@ def _about(group: Group, index: int, secrets: set[str]) -> dict[str, Any]:
         "settings": {name: _setting(group, name, value) for name, value in group.settings.items()},
         "seeds": len(group.runs),
         "steps": int(max((history["steps"][-1] for history in group.histories if len(history)), default=0)),
-        "scores": {
-            name: f"{sum(score[name] for score in scores) / len(scores):,.5g}" if scores and name in scores[0] else "-"
-            for name in ("greedy", "sampled", "random")
-        },
-        "cut_at": sorted({score["step_cap"] for score in scores if score.get("cut_episodes")}),
+        "scores": {name: _score(evaluations, name) for name in scores.POLICIES},
+        "cut_at": sorted({each["step_cap"] for each in evaluations if each.get("cut_episodes")}),
         # An error's text is the environment's own, and may quote anything.
         "troubles": [
             f"{sharing.text(sharing.path(run.path), secrets)} "
@@ -80,8 +83,9 @@ def _about(group: Group, index: int, secrets: set[str]) -> dict[str, Any]:
         ],
         "diagnosis": diagnosis,
         "findings": [
-            {name: getattr(finding, name) for name in ("id", "severity", "title")}
+            {name: getattr(finding, name) for name in ("id", "severity", "harmless")}
             | {
+                "title": sharing.text(finding.title, secrets),
                 "evidence": sharing.evidence(finding.evidence, secrets),
                 "fix": sharing.evidence(finding.fix, secrets),
                 "command": sharing.command(finding.command, secrets),
@@ -93,6 +97,19 @@ def _about(group: Group, index: int, secrets: set[str]) -> dict[str, Any]:
         "measurement": measurement,
         "tradeoff": [_image(panel) for panel in tradeoff_panels(measurement)] if measurement else [],
     }
+
+
+def _score(evaluations: Sequence[dict[str, Any]], policy: str) -> str:
+    """With the interval over the seeds, or over the episodes of a single run."""
+    scored = [evaluation for evaluation in evaluations if policy in evaluation]
+    return scores.score(scored[0], policy) if len(scored) == 1 else _over_seeds([each[policy] for each in scored])
+
+
+def _over_seeds(values: Sequence[float]) -> str:
+    if not values:
+        return "-"
+    mean, low, _ = stats.mean_interval(values)
+    return scores.with_interval(mean, mean - low, 5)
 
 
 def _is_private(group: Group, name: str) -> bool:
@@ -109,12 +126,10 @@ def _setting(group: Group, name: str, value: Any) -> Any:
     return sharing.path(value) if isinstance(value, str) and re.search(r"[\\/]", value) else value
 
 
-def _curves(groups: Sequence[Group], name: str, axes: figures.Axes) -> None:
-    title = CURVES[name]
+def _curves(groups: Sequence[Group], name: str, title: str, axes: figures.Axes) -> None:
     if name == "return" and not any(name in history for group in groups for history in group.histories):
         name, title = "reward_mean", "Reward per step"
-    for index, group in enumerate(groups):
-        figures.band(axes, [history.curve(name, POINTS) for history in group.histories], index)
+    curve.draw(axes, name, [(group.runs[0], group.histories) for group in groups])
     if name == "critic_fit":
         axes.set_ylim(max(axes.get_ylim()[0], -1), 1.05)
     figures.over_steps(axes, title)

@@ -58,6 +58,18 @@ class Group:
             return [run.summary["evaluation"]["greedy"] if _finished(run) else math.nan for run in self.runs]
         return [_stretch(run, history, measure, -1) for run, history in zip(self.runs, self.histories)]
 
+    def figures(self) -> dict[str, list[float]]:
+        """The finished seeds' greedy `info/NAME`, and their `held_out/return` and `held_out/info/NAME`."""
+        found: dict[str, list[float]] = {}
+        for summary in (run.summary for run in self.runs if _finished(run)):
+            own = {f"info/{name}": value for name, value in summary.get("evaluation", {}).get("info", {}).items()}
+            if held_out := summary.get("held_out"):
+                own["held_out/return"] = held_out["greedy"]
+                own |= {f"held_out/info/{name}": value for name, value in held_out["info"].items()}
+            for name, value in own.items():
+                found.setdefault(name, []).append(value)
+        return found
+
     def areas(self, metric: str | None = None) -> list[float]:
         """The area under each learning curve, divided by its length: the mean return during training."""
         metric = metric or common_metric([self])

@@ -40,6 +40,10 @@ class History:
         sums, weights = (table[:rows, self._columns[name]] for table in (self._sums, self._weights))
         return np.divide(sums, weights, out=np.full(rows, np.nan), where=weights > 0)
 
+    def names(self) -> list[str]:
+        self._absorb()
+        return [name for name in self._columns if name in self]
+
     def episode_counts(self) -> np.ndarray:
         """How many episodes stand behind each row's `return`."""
         rows = len(self)

@@ -28,7 +28,7 @@ def audit_runs(plan: Plan, runs: Iterable[RunFolder]) -> None:
     for run in runs:
         if read_audit(run).get("env_sha256") == key:
             continue
-        if not plan.settings.audit:
+        if not (plan.settings.audit or _is_stock(task)):
             write_audit(run, None)
             continue
         if key not in _known:
@@ -39,10 +39,14 @@ def audit_runs(plan: Plan, runs: Iterable[RunFolder]) -> None:
             _show(_known[key], has_memory=plan.settings.memory != "none")
 
 
+def _is_stock(task: Task) -> bool:
+    return task.compiles and not task.is_jax
+
+
 def _audit(task: Task) -> Record:
     subject = Subject.of(task)
-    if task.compiles and not task.is_jax:
-        return not_made(subject, "it is one of Gymnasium's own, unchanged").as_dict()
+    if _is_stock(task):
+        return not_made(subject, "it is one of Gymnasium's own, unchanged").as_dict() | {"stock": True}
     if subject.pure or not subject.copyable:
         return quick_audit(subject).as_dict()
     # In this process the experiments would change a class's counter or a module's cache, and with it the run.

@@ -1,8 +1,12 @@
 """Every rule, root causes first. A rule's name is its id, and its docstring is the finding's title."""
 
-from policygrad.doctor.rules import critic, exploration, outcomes, scales, steps
+from policygrad.doctor.rules import critic, exploration, outcomes, scales, steps, task
 
 RULES = (
+    task.incomplete_reset,
+    task.same_episode,
+    task.quitting_pays,
+    task.reward_misleads,
     steps.actor_starved,
     scales.observation_scale,
     steps.step_too_large,
@@ -20,8 +24,10 @@ RULES = (
     scales.advantage_scale,
     outcomes.numbers_explode,
     outcomes.policy_collapse,
+    task.overfitting,
     outcomes.no_better_than_random,
     outcomes.greedy_worse,
+    task.seldom_succeeds,
     outcomes.stalled,
     outcomes.still_improving,
 )

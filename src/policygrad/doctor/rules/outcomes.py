@@ -2,28 +2,30 @@
 
 import math
 
-from policygrad.doctor.facts import Facts, Missing
+from policygrad.doctor.facts import FEW_UPDATES, Facts, Missing
 from policygrad.doctor.symptom import Symptom, lower, more_steps, step_size
-
-FEW_UPDATES = 12
 
 
 def short_horizon(facts: Facts) -> Symptom | None:
     """The horizon is shorter than the reward's delay"""
     length = facts.typical("episode_length") if "episode_length" in facts.history else math.inf
     horizon, delay = 1 / max(1 - facts.setting("gamma"), 1e-9), min(facts.reward_delay, length)
-    if facts.at_ceiling:
-        return None
     sees = f"With gamma {facts.setting('gamma'):g} the policy looks about {horizon:.0f} steps ahead"
     cure = {"gamma": max(0.99, round(1 - 1 / min(max(delay, 1), 1000), 3))}
     late_news = f"{sees}, but the reward takes about {delay:.0f} steps to bring news."
-    if delay > 5.5 * horizon:
+    if delay > 5.5 * horizon and not facts.at_ceiling:
         return Symptom(late_news, cure)
-    if 10 * horizon < length < math.inf and horizon < 20 and (facts.fall > 0.3 or facts.gain < 0):
+    is_falling = (facts.fall > 0.3 or facts.gain < 0) and not facts.at_ceiling
+    if 10 * horizon < length < math.inf and horizon < 20 and is_falling:
         evidence = f"{sees} in episodes of {length:.0f}, and the more it learned, the lower its return fell."
         return Symptom(evidence, cure)
     if delay > 2.5 * horizon and not facts.did_well:
         return Symptom(late_news, cure, problem=horizon < 50, faint=True)
+    # No metric shows a larger reward that was passed over, and a policy that takes the small one looks steady.
+    if horizon < 8 and length > 2 * horizon and not facts.succeeds:
+        lasting = f"episodes last {length:.0f}" if length < math.inf else "episodes go on for longer"
+        evidence = f"{sees}, and {lasting}. It cannot learn an action that pays off later than that."
+        return Symptom(evidence, cure, problem=not facts.did_well, faint=True)
     return None
 
 
@@ -55,14 +57,15 @@ def greedy_worse(facts: Facts) -> Symptom | None:
         raise Missing("evaluation")
     scores = facts.scores
     shortfall, gain = scores["sampled"] - scores["greedy"], scores["sampled"] - scores["random"]
-    if shortfall <= max(0.3 * gain, 3 * _error(facts, "greedy", "sampled")):
+    if shortfall <= max(0.3 * gain, 3 * facts.error("greedy", "sampled")):
         return None
+    cures = ({"entropy_coef": 0.0} if facts.settings.get("entropy_coef") else {}) | more_steps(facts)
     return Symptom(
         f"Greedy actions score {scores['greedy']:,.4g}, sampled ones {scores['sampled']:,.4g}. The policy relies on "
         "its own randomness: it has not settled yet, or the observation hides something. In the second case, act "
         "with greedy=False.",
-        ({"entropy_coef": 0.0} if facts.settings.get("entropy_coef") else {}) | more_steps(facts),
-        problem=not _rise(facts),
+        cures or facts.memory_cure,
+        problem=not facts.rise,
         faint=True,
     )
 
@@ -70,13 +73,21 @@ def greedy_worse(facts: Facts) -> Symptom | None:
 def no_better_than_random(facts: Facts) -> Symptom | None:
     """The policy is no better than random"""
     scores = facts.scores
-    if _beats_random(facts) or _rise(facts):
-        return None
-    if facts.curve[-1] - facts.curve[0] > 6 * facts.curve_noise > 0 and facts.gain > 0:
+    if facts.beats_random or facts.rise:
         return None
     start = "a random policy" if "evaluation" in facts.summary else "its first episodes"
     evidence = f"It scores {scores['random'] + facts.gain:,.4g}, against {scores['random']:,.4g} for {start}."
-    return Symptom(evidence, more_steps(facts, 4), faint=True)
+    if not facts.flat_at_chance:
+        return Symptom(f"{evidence} The run was too short to show a trend.", more_steps(facts, 4), faint=True)
+    return Symptom(
+        f"{evidence} That is within noise, and the curve has not risen in {facts.updates:,} updates.",
+        facts.memory_cure
+        if "hidden_state" not in facts.audit.get("checked", ()) and not facts.audit.get("stock")
+        else {},
+        faint=True,
+        fix="Check that the observation shows what the best action depends on, and that the reward tells a better "
+        "action from a worse one. `policygrad audit` tests both.",
+    )
 
 
 def stalled(facts: Facts) -> Symptom | None:
@@ -97,29 +108,12 @@ def stalled(facts: Facts) -> Symptom | None:
 
 def still_improving(facts: Facts) -> Symptom | None:
     """It was still improving when the steps ran out"""
-    if facts.at_ceiling:
+    if facts.at_ceiling or facts.flat_at_chance:
         return None
-    if rise := _rise(facts):
+    if rise := facts.rise:
         evidence = f"The training return rose by {rise:,.3g} over the last part of the run, to {facts.curve[-1]:,.4g}."
     elif facts.updates <= FEW_UPDATES and facts.curve[-1] > facts.curve[0]:
         evidence = f"The training return ended above its start, after only {facts.updates} updates."
     else:
         return None
     return Symptom(evidence, more_steps(facts), problem=False)
-
-
-def _beats_random(facts: Facts) -> bool:
-    error = _error(facts, "sampled", "random")
-    return facts.gain > 2 * (facts.curve_noise if math.isnan(error) else error)
-
-
-def _rise(facts: Facts) -> float:
-    """The gain of the last two fifths, or of all of a very short run, if it is clear of noise and not slight."""
-    curve = facts.curve
-    start = int(0.6 * (len(curve) - 1)) if len(curve) > 5 and facts.updates > FEW_UPDATES else 0
-    rise = float(curve[-1] - curve[start])
-    return rise if rise > max(2 * facts.curve_noise, 0.1 * (curve[-1] - curve.min())) else 0.0
-
-
-def _error(facts: Facts, *policies: str) -> float:
-    return math.hypot(*(facts.scores[f"{name}_std"] for name in policies)) / math.sqrt(facts.scores["episodes"])
