@@ -33,6 +33,9 @@ class Facts:
             raise Missing(name)
         return self.history[name]
 
+    def require_rewards(self) -> None:
+        self.series("return" if "return" in self.history else "reward_mean")
+
     def typical(self, metric: str | np.ndarray, start: float = 0, end: float = 1, quantile: float = 0.5) -> float:
         """The median, or another quantile, over a part of the run. NaN if nothing was logged there."""
         values = self.series(metric) if isinstance(metric, str) else metric

@@ -17,7 +17,8 @@ REWRITE_REWARD = "Look for a term of the reward that pays for something other th
 
 def incomplete_reset(facts: Facts) -> Symptom | None:
     """An episode depends on the ones before it"""
-    lengths = facts.series("episode_length")
+    facts.require_rewards()
+    lengths = facts.history["episode_length"]
     known = lengths[np.isfinite(lengths)]
     if len(known) < 4 or known[1:].max() > 1 or known[0] <= 1:
         return None
@@ -30,6 +31,7 @@ def incomplete_reset(facts: Facts) -> Symptom | None:
 
 def same_episode(facts: Facts) -> Symptom | None:
     """Every seed gives the same episode"""
+    facts.require_rewards()
     scores = facts.summary.get("evaluation", {})
     if "same_episode" in facts.audit.get("checked", ()) or facts.audit.get("stock") or scores.get("episodes", 0) < 5:
         return None
@@ -48,6 +50,7 @@ def same_episode(facts: Facts) -> Symptom | None:
 
 def quitting_pays(facts: Facts) -> Symptom | None:
     """The policy has learned to fail early"""
+    facts.require_rewards()
     lengths = facts.stretches("episode_length", 40)
     if len(lengths) < 4 or f"info/{SUCCESS}" not in facts.history or not facts.beats_random:
         return None
@@ -70,7 +73,7 @@ class Standing(NamedTuple):
 
 def reward_misleads(facts: Facts) -> Symptom | None:
     """The reward pays for something other than the goal"""
-    facts.series("return")
+    facts.require_rewards()
     best_by = facts.settings.get("best_by", "return")
     goals = {SUCCESS: 1} | ({best_by.partition("/")[2]: -1 if best_by[0] == "-" else 1} if "/" in best_by else {})
     for name, sign in reversed(goals.items()):
@@ -127,7 +130,8 @@ def _paid_without_success(facts: Facts) -> Symptom | None:
         return None
     return Symptom(
         f"The return rose from {facts.scores['random']:,.4g} to {facts.curve[-1]:,.4g} and levelled off, yet "
-        f"{share:.0%} of episodes succeed. The policy has found a way to be paid that does not reach the goal.",
+        f"{share:.0%} of episodes succeed. It is paid without reaching the goal: either that pays better, or "
+        "something keeps it from the goal.",
         faint=True,
         fix=REWRITE_REWARD,
     )
@@ -135,7 +139,7 @@ def _paid_without_success(facts: Facts) -> Symptom | None:
 
 def overfitting(facts: Facts) -> Symptom | None:
     """The policy is fitted to its training episodes"""
-    facts.series("return")
+    facts.require_rewards()
     seen, unseen = facts.summary.get("evaluation"), facts.summary.get("held_out")
     if not (seen and unseen and facts.beats_random):
         return None
@@ -165,7 +169,7 @@ def overfitting(facts: Facts) -> Symptom | None:
 
 def seldom_succeeds(facts: Facts) -> Symptom | None:
     """Most episodes fail"""
-    facts.series("return")
+    facts.require_rewards()
     if not facts.success < 0.5 or facts.rise or not facts.beats_random:
         return None
     return Symptom(
