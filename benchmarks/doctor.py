@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import WORK, Batch, publish, short, table
-from benchmarks.faults import FAULTS, HELD_OUT, TUNING, Fault, Task, healthy, planted
-from policygrad.doctor.diagnosis import Finding, examine
+from benchmarks.faults import FAULTS, HELD_OUT, Fault, Task, healthy, planted
+from policygrad.doctor.diagnosis import examine
+from policygrad.doctor.finding import Finding
 from policygrad.runs.groups import Group
 
 SEEDS = range(3)
@@ -73,8 +74,8 @@ def examine_tasks(
             if gain > best_gain[task] / 2 and reference - score > max((1 - KEPT_SHARE) * gain, 2 * noise[task]):
                 first = next(iter(examine(run, history)[0]), None)
                 case = Harmed(task, fault, run.settings.seed, first, score, reference)
-                if first:
-                    case.cured = batch.add(task.env, planted(task, fault) | first.change, [case.seed], "default")
+                if first and first.cure:
+                    case.cured = batch.add(task.env, planted(task, fault) | first.cure, [case.seed], "default")
                 harmed.append(case)
     batch.train()
     return harmed, alarms
@@ -86,36 +87,21 @@ def _standard_error(group: Group) -> float:
 
 
 def main() -> None:
-    tuning, held_out = (examine_tasks(tasks, FAULTS, SEEDS, ALGOS, WORK / "doctor") for tasks in (TUNING, HELD_OUT))
+    harmed, alarms = examine_tasks(HELD_OUT, FAULTS, SEEDS, ALGOS, WORK / "doctor")
 
-    def counts(fault: Fault | None, harmed: list[Harmed]) -> list[str]:
+    def counts(fault: Fault | None) -> list[str]:
         cases = [case for case in harmed if fault in (None, case.fault)]
         totals = sum(case.named for case in cases), sum(case.won_back for case in cases)
         return [str(len(cases)), *(str(n) if fault else f"**{n} ({n / len(cases):.0%})**" for n in totals)]
 
-    rows = [
-        [
-            fault.name,
-            " or ".join(f"`{cause}`" for cause in fault.cause.split()),
-            *counts(fault, held_out[0]),
-            *counts(fault, tuning[0]),
-        ]
-        for fault in FAULTS
-    ]
-    rows.append(["**all**", "", *counts(None, held_out[0]), *counts(None, tuning[0])])
-    header = [
-        "planted",
-        "right finding",
-        "held out: harmed",
-        "named",
-        "won back",
-        "tuning: harmed",
-        "named",
-        "won back",
-    ]
-    lines = [
-        f"- {name} ({', '.join(short(task.env) for task in tasks)}): "
-        f"{sum(alarms)} of {len(alarms)} healthy runs got a problem.\n"
-        for name, tasks, alarms in (("Held out", HELD_OUT, held_out[1]), ("Tuning", TUNING, tuning[1]))
-    ]
-    publish("doctor.md", "planted-faults", f"{table(header, rows)}\n{''.join(lines)}")
+    for case in (case for case in harmed if not case.named):
+        print(f"{short(case.task.env)}, {case.fault.name}: {case.finding.id if case.finding else 'no finding'}")
+    rows = [[f.name, " or ".join(f"`{cause}`" for cause in f.cause.split()), *counts(f)] for f in FAULTS]
+    rows.append(["**all**", "", *counts(None)])
+    tasks = ", ".join(short(task.env) for task in HELD_OUT)
+    text = table(["planted", "right finding", "harmed", "named", "won back"], rows)
+    publish(
+        "doctor.md",
+        "planted-faults",
+        f"{text}\nOn {tasks}. {sum(alarms)} of {len(alarms)} healthy runs got a problem.\n",
+    )

@@ -55,12 +55,16 @@ TUNING = [
     Task("policygrad/NoisyReward-v0", 50_000),
     Task(f"{ROOT}/examples/tank.py:Tank", 40_000, continuous=True),
     Task("Reacher-v5", 40_000, continuous=True),
-]
-HELD_OUT = [
     Task(own_task("NoisyCartPole"), 80_000),
     Task(own_task("DelayedPendulum"), 120_000, continuous=True),
     Task("InvertedDoublePendulum-v5", 50_000, continuous=True),
     Task("Taxi-v4", 30_000),
+]
+HELD_OUT = [
+    Task(f"{ROOT}/benchmarks/held_out.py:Crane", 40_000, continuous=True),
+    Task(f"{ROOT}/benchmarks/held_out.py:Junction", 30_000),
+    Task(f"{ROOT}/benchmarks/held_out.py:Fishery", 30_000, continuous=True),
+    Task(f"{ROOT}/benchmarks/held_out.py:Goalkeeper", 40_000),
 ]
 
 
