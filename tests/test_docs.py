@@ -9,8 +9,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import TESTS, cli, cli_json, metrics, python
+from helpers import TESTS, cli, metrics, python
 
+from policygrad.runs.folder import RunFolder
 from policygrad.settings import Settings
 
 ROOT = TESTS.parent
@@ -43,11 +44,13 @@ def test_page(page):
 
 def test_the_tutorial_goes_from_a_failing_run_to_a_good_one():
     outputs = run_page(ROOT / "docs/tutorial.md")
-    assert any(output.startswith("PROBLEM: The observations are badly scaled") for output in outputs)
-    assert any("the change is better" in output for output in outputs)
-    failing, good = (cli_json("eval", f"runs/{name}") for name in ("tank", "tank-good"))
-    assert good["greedy"] > failing["greedy"] / 4
-    assert "pascals" in Path("tank.html").read_text()
+    verdicts = [output.splitlines()[0] for output in outputs if output.startswith(("PROBLEM", "Nothing", "No prob"))]
+    expected = "quitting_pays", "No problem found", "Nothing wrong.", "step_too_large"
+    assert [words in verdict for words, verdict in zip(expected, verdicts, strict=True)] == [True] * 4
+    failing, good = (RunFolder(f"runs/{name}").summary["evaluation"]["info"] for name in ("drone", "mended"))
+    assert failing["is_success"] < 0.2 and good["is_success"] > 0.8
+    assert "quitting_pays" in Path("drone.html").read_text()
+    assert float(outputs[-1].strip("[]")) > 0
 
 
 def test_every_setting_and_metric_is_documented(cartpole):

@@ -59,7 +59,7 @@ def _weighed(run: RunFolder, facts: Facts, finding: Finding) -> Finding:
         if finding.id == "hidden_state" and facts.has_memory and facts.beats_random:
             evidence = f"{finding.evidence} This run has memory, which makes up for whatever the past reveals."
             finding = dataclasses.replace(finding, evidence=evidence, severity="note")
-    if finding.id == "hidden_state" and facts.memory_cure and not finding.harmless:
+    if finding.id == "hidden_state" and facts.memory_cure:
         cure, command = advise(run, facts.memory_cure)
         return dataclasses.replace(finding, cure=cure, command=command)
     return finding

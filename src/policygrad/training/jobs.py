@@ -11,6 +11,7 @@ from policygrad.envs.records import updated_record
 from policygrad.envs.source import Source
 from policygrad.errors import BadInput, RunFailed
 from policygrad.inference.policy import Saved
+from policygrad.runs.audit import read_audit
 from policygrad.runs.checkpoints import latest_checkpoint
 from policygrad.runs.files import Damaged, read_tensors, write_json
 from policygrad.runs.folder import RunFolder
@@ -61,7 +62,8 @@ def resume(
         return int(run.summary["steps"])
     with run.locked(wait):
         plan, saved, steps = _onward(run, env, changes, code)
-        audit_runs(plan, [run])
+        if not (isinstance(env, Source) and read_audit(run)):  # a trial's planner may have audited it
+            audit_runs(plan, [run])
         with Trainer.open(run, plan, saved) as trainer:
             if _is_done(run, changes) and steps == run.summary["steps"]:
                 trainer.saver.save()  # which writes a damaged policy file again

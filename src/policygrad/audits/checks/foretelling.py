@@ -70,7 +70,8 @@ def _cue(lab: Lab, data: Transitions) -> Symptom | None:
     products = [(rows[:, :, None] * data.action[:, None]).reshape(count, -1) for rows in seen]
     now = np.column_stack([data.whole_step, *products[-2:]])
     rest = linear_residuals(now, reward, train)
-    with_past = error(linear_residuals(np.column_stack([now, *products[:-2]]), reward, train), train)[0]
+    past = np.column_stack([now, *seen[:-2], *products[:-2]])
+    with_past = error(linear_residuals(past, reward, train), train)[0]
     if error(rest, train)[0] < max(LARGE_SHARE, 4 * with_past):
         return None
     rest = network_residuals(data.whole_step, rest, train, max(1200, data.updates))

@@ -10,7 +10,10 @@ def short_horizon(facts: Facts) -> Symptom | None:
     """The horizon is shorter than the reward's delay"""
     length = facts.typical("episode_length") if "episode_length" in facts.history else math.inf
     horizon, delay = 1 / max(1 - facts.setting("gamma"), 1e-9), min(facts.reward_delay, length)
-    sees = f"With gamma {facts.setting('gamma'):g} the policy looks about {horizon:.0f} steps ahead"
+    if facts.succeeds:
+        return None
+    ahead = f"{horizon:.0f} step{'s' * (round(horizon) > 1)}"
+    sees = f"With gamma {facts.setting('gamma'):g} the policy looks about {ahead} ahead"
     cure = {"gamma": max(0.99, round(1 - 1 / min(max(delay, 1), 1000), 3))}
     late_news = f"{sees}, but the reward takes about {delay:.0f} steps to bring news."
     if delay > 5.5 * horizon and not facts.at_ceiling:
@@ -22,7 +25,7 @@ def short_horizon(facts: Facts) -> Symptom | None:
     if delay > 2.5 * horizon and not facts.did_well:
         return Symptom(late_news, cure, problem=horizon < 50, faint=True)
     # No metric shows a larger reward that was passed over, and a policy that takes the small one looks steady.
-    if horizon < 8 and length > 2 * horizon and not facts.succeeds:
+    if horizon < 8 and length > 2 * horizon:
         lasting = f"episodes last {length:.0f}" if length < math.inf else "episodes go on for longer"
         evidence = f"{sees}, and {lasting}. It cannot learn an action that pays off later than that."
         return Symptom(evidence, cure, problem=not facts.did_well, faint=True)
