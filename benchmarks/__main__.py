@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-NAMES = ("speed", "scaling", "scores", "defaults", "auto_lam", "doctor", "audit", "folklore", "lessons")
+NAMES = ("speed", "scaling", "scores", "shapes", "defaults", "auto_lam", "doctor", "audit", "folklore", "lessons")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; all by default")

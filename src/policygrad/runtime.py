@@ -10,6 +10,7 @@ from typing import Any
 import platformdirs
 
 CACHE_BYTES = 512 * 2**20
+# Wide vectors, and reductions left whole, each speed up an update on small layers.
 CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",

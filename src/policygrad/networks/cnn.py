@@ -38,12 +38,15 @@ class CNN(Part):
 
     def apply(self, params: Arrays, pictures: Array, normalizer: Normalizer) -> jax.Array:
         """Raw `[batch, height, width, channel]` to `[batch, FEATURES]`."""
-        patches = self._patches(pictures)
-        # Only now, since XLA is slow on an axis as short as three colours.
-        tiled = Normalizer(*(jnp.tile(part, patches.shape[-1] // len(part)) for part in normalizer))
-        grid = tiled(patches.astype(jnp.float32))
-        if self._patch > 1:
-            grid = _at_each_place(self._embedding, params, grid)
+        patches = self._patches(pictures).astype(jnp.float32)
+        pixels = patches.shape[-1] // len(normalizer.center)
+        normalizer = Normalizer(*(jnp.tile(part, pixels) for part in normalizer))
+        if self._patch == 1:
+            grid = normalizer(patches)
+        else:  # scaling the few weights costs a third less than scaling every pixel
+            weight, bias = f"{self._embedding.name}.weight", f"{self._embedding.name}.bias"
+            scaled = params[weight] * normalizer.scale[:, None]
+            grid = _at_each_place(self._embedding, {weight: scaled, bias: params[bias] - normalizer.center @ scaled}, patches)
         rows, columns = self._places
         shifted = [
             grid[:, y : y + rows, x : x + columns] for y in range(self._window[0]) for x in range(self._window[1])

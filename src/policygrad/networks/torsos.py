@@ -15,6 +15,7 @@ from policygrad import runtime
 from policygrad.arrays import Array, Arrays, HostArrays
 from policygrad.errors import BadInput, describe
 from policygrad.networks import cnn
+from policygrad.networks.convolutions import with_fast_convolutions
 from policygrad.networks.layers import Features, OneHot, Parameter, Part, Width, parameters_of
 from policygrad.networks.normalizer import Normalizer, category_offsets
 from policygrad.spaces import tree
@@ -133,7 +134,7 @@ class UserTorso(Torso):
             rows[picture.group] = normalizer(rows[picture.group].astype(jnp.float32))
         leaves = (part.reshape(-1, *self._stacked(part.shape[1:])) for part in self.spec.split(rows))
         module = self._module(self._leaves | {name: params[name] for name in self._shapes})
-        return Features(jax.vmap(module)(tree.build(self.spec.space, leaves)).astype(jnp.float32))
+        return Features(with_fast_convolutions(jax.vmap(module), tree.build(self.spec.space, leaves)).astype(jnp.float32))
 
     def _flattened(self, seed: int) -> tuple[dict[str, Any], Any]:
         try:
