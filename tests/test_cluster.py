@@ -42,12 +42,13 @@ def test_two_ray_nodes_match_local_processes_and_outlive_a_killed_worker(tmp_pat
     Path("home/ray_bootstrap_config.yaml").write_text("{}")
     Path("user/mine.py").write_text(ENVIRONMENT.format(notes=str(tmp_path / "notes")))
     shutil.copy(TESTS / "own_envs.py", "user/neighbour.py")
+    shutil.copy(TESTS / "own_networks.py", "user/net.py")
     Path("user/near.csv").write_text("1")
     Path("far.csv").write_text("2")
     data = f"--env-arg near=near.csv --env-arg far={tmp_path}/far.csv"
     commands = [
         f"train mine.py:Mine {data} --steps 3000 --seeds 4 --out ray",
-        f"sweep mine.py:Mine {data} --steps 1000 --vary lam=0.5 --seeds 1 --out sweep",
+        f"sweep mine.py:Mine {data} --steps 1000 --vary lam=0.5 --seeds 1 --network net.py:plain --out sweep",
     ]
     with tempfile.TemporaryDirectory(prefix="ray") as short_path:
         settings = {

@@ -16,7 +16,13 @@ class Paid(reported.Lamp):
     def step(self, action):
         observation, reward, terminated, truncated, _ = super().step(action)
         self.errors = (self.errors if self.t > 1 else 0) + 1 - reward
-        return observation, self.wage * reward + self.bonus, terminated, truncated, {"errors": self.errors, "note": "text"}
+        return (
+            observation,
+            self.wage * reward + self.bonus,
+            terminated,
+            truncated,
+            {"errors": self.errors, "note": "text"},
+        )
 
 
 def test_evaluating_changes_no_weight_and_stays_a_small_share():
@@ -44,7 +50,14 @@ def test_the_best_by_a_figure():
 
 
 def test_odd_info_does_no_harm():
-    info = {"ok": np.True_, "gain": np.float32([2]), "costs": {"fuel": 3}, 7: 1, "frame": np.zeros((9, 9)), "nan": np.nan}
+    info = {
+        "ok": np.True_,
+        "gain": np.float32([2]),
+        "costs": {"fuel": 3},
+        7: 1,
+        "frame": np.zeros((9, 9)),
+        "nan": np.nan,
+    }
     assert figures_of(info | {"big": 10**999, "none": None}) == {"ok": 1, "gain": 2, "7": 1, "costs.fuel": 3}
     info["itself"] = info
     assert len(figures_of(info | {"wide": dict.fromkeys(range(10**5), 1)})) == MOST_FIGURES
@@ -54,7 +67,9 @@ def test_odd_info_does_no_harm():
 def test_a_held_out_split_on_the_command_line():
     battery.write_prices("prices.csv", days=60)
     held_out = ("--eval-env-arg", "split=test", "--best-by", "info/profit")
-    trained = cli_json("train", f"{CASES}/battery.py:Battery", "--steps", "3k", "--eval-episodes", 4, *held_out, "--out", "run")
+    trained = cli_json(
+        "train", f"{CASES}/battery.py:Battery", "--steps", "3k", "--eval-episodes", 4, *held_out, "--out", "run"
+    )
     scores = cli_json("eval", "run", "--env-arg", "split=test")
     assert scores["greedy"] == trained["held_out"]["greedy"] == pytest.approx(scores["info"]["profit"])
     assert scores["greedy"] != trained["evaluation"]["greedy"]

@@ -104,7 +104,7 @@ def test_mean_gradient(name, settings, algo):
 
 @pytest.mark.parametrize("algo", POLICY_GRADIENTS)
 def test_the_recurrent_gradient_is_that_of_the_expected_return(algo):
-    """A cue shows at the first of three steps. The last action pays for matching it, and for differing from the first."""
+    """A cue shows at the first of three steps. The last action pays if it matches it, or differs from the first."""
     settings = {"memory": "gru", "memory_size": 3, "hidden": (), "estimator": "reward_to_go", "baseline": False}
     learning = Learning(spaces.Box(-1, 1, (1,)), algo=algo, gamma=1, **RAW, **settings)
     rng, network = np.random.default_rng(0), learning.algorithm.network

@@ -31,7 +31,10 @@ SMALL = {"rollout_steps": 32, "num_envs": 4, "epochs": 2, "hidden": 16, "eval_ep
 def assert_onnx_agrees(run, env, episodes=2):
     """Over whole episodes, each carrying its own memory."""
     session, policy = onnxruntime.InferenceSession(str(policygrad.export(run))), policygrad.load(run)
-    inputs, outputs = {entry.name: entry for entry in session.get_inputs()}, [entry.name for entry in session.get_outputs()]
+    inputs, outputs = (
+        {entry.name: entry for entry in session.get_inputs()},
+        [entry.name for entry in session.get_outputs()],
+    )
     for seed in range(episodes):
         (observation, info), actor, over = env.reset(seed=seed), policy.start(), False
         state = np.zeros((1, inputs["state"].shape[1] if "state" in inputs else 0))
@@ -79,7 +82,7 @@ def test_pictures_are_recognised_and_tables_are_not(space, sides):
 
 
 def test_a_picture_of_fractions_in_a_space_of_bytes_is_refused():
-    with pytest.raises(BadInput, match="0.5, but its space has whole numbers"):
+    with pytest.raises(BadInput, match=r"0\.5, but its space has whole numbers"):
         ObservationSpec(spaces.Box(0, 255, (8, 8), np.uint8)).encode([np.full((8, 8), 0.5)])
 
 
@@ -136,7 +139,9 @@ def test_every_policy_has_an_actor(cartpole):
 
 @pytest.mark.slow
 def test_a_gru_recalls_the_sign():
-    assert policygrad.train(shapes.Recall, memory="gru", steps=60_000, seed=7, eval_episodes=50).evaluation["greedy"] > 0.9
+    assert (
+        policygrad.train(shapes.Recall, memory="gru", steps=60_000, seed=7, eval_episodes=50).evaluation["greedy"] > 0.9
+    )
 
 
 class Echo(policygrad.JaxEnv):
@@ -220,7 +225,9 @@ def test_a_hybrid_action_is_learned():
 
 class Everything(Spaces):
     def __init__(self):
-        seen = spaces.Dict(view=spaces.Box(0, 255, (3, 20, 20), np.uint8), dials=spaces.Box(0, 1, (2,)), room=spaces.Discrete(4))
+        seen = spaces.Dict(
+            view=spaces.Box(0, 255, (3, 20, 20), np.uint8), dials=spaces.Box(0, 1, (2,)), room=spaces.Discrete(4)
+        )
         super().__init__(seen, NESTED)
 
     def reset(self, **arguments):
@@ -239,7 +246,9 @@ class Everything(Spaces):
 @pytest.mark.slow
 @pytest.mark.parametrize("memory", ["gru", "stack:2"])
 def test_everything_at_once_with_every_command(memory):
-    run = policygrad.train(Everything, memory=memory, steps=256, workers=2 * (memory == "gru"), layer_norm=True, **SMALL)
+    run = policygrad.train(
+        Everything, memory=memory, steps=256, workers=2 * (memory == "gru"), layer_norm=True, **SMALL
+    )
     assert policygrad.resume(run, steps=384, workers=0).resumed_from == 256
     assert policygrad.evaluate(run)["episodes"] == 2
     assert policygrad.play(run)["file"].exists()
@@ -266,7 +275,9 @@ def test_what_cannot_be_combined_is_refused_at_the_start(env, settings, words):
 def test_sizes_for_actor_and_critic():
     sizes = {"hidden": 8, "critic_hidden": "16,4", "layer_norm": True, "activation": "gelu"}
     parameters = Plan.new("CartPole-v1", sizes).algorithm.network.parameters
-    weights = {name: parameter.shape for name, parameter in parameters.items() if name.endswith(("0.weight", "1.scale"))}
+    weights = {
+        name: parameter.shape for name, parameter in parameters.items() if name.endswith(("0.weight", "1.scale"))
+    }
     assert weights == {"actor.0.weight": (4, 8), "critic.0.weight": (4, 16), "critic.1.scale": (4,)}
 
 

@@ -44,8 +44,8 @@ def test_it_acts_values_and_exports_as_it_did(name):
 
 
 def test_loading_one_imports_no_jax():
-    code = f"import policygrad, sys; policygrad.load({str(STORED / 'ppo')!r}).act([0, 0, 0, 0]); print('jax' in sys.modules)"
-    assert python(code) == "False"
+    code = f"import policygrad, sys; policygrad.load({str(STORED / 'ppo')!r}).act([0, 0, 0, 0])"
+    assert python(f"{code}; print('jax' in sys.modules)") == "False"
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -28,6 +28,8 @@ class Algorithm(ABC):
     """Its fields are the settings of those names that shape the compiled program, which is kept by their values."""
 
     traits: ClassVar[Traits]
+    whole_batch_gradient: ClassVar[bool] = True
+    """Whether a gradient is taken over a whole rollout at once, which decides the memory that it needs."""
     network: ActorCritic
     normalize_rewards: bool
 

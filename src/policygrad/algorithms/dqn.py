@@ -25,6 +25,7 @@ SETTINGS = "actor_lr n_steps minibatch_size replay_size gradient_steps target_ra
 @dataclass(frozen=True)
 class DQN(Algorithm):
     traits = Traits(frozenset(SETTINGS.split()), on_policy=False, action_kinds=(CHOICES,))
+    whole_batch_gradient = False
     n_steps: int
 
     @classmethod

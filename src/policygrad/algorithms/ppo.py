@@ -22,6 +22,7 @@ KL_MARGIN = 1.5  # as in Stable-Baselines3 and Spinning Up, so that their values
 @dataclass(frozen=True)
 class PPO(PolicyGradient):
     traits = Traits(SETTINGS | {"actor_lr", "minibatch_size", "epochs", "clip_range", "target_kl"})
+    whole_batch_gradient = False
     target_kl: float | None
 
     @classmethod

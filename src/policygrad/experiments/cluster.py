@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from policygrad.envs import code
+from policygrad.envs.source import Source
 from policygrad.errors import BadInput, RunFailed, describe, import_extra
 from policygrad.experiments.trials import Trial
 from policygrad.runs.files import read_json, write_atomically, write_json
@@ -26,8 +27,8 @@ KEPT_AT_HOME = ("run.json", "settings.json")
 
 
 class Parcel(NamedTuple):
-    source: bytes
-    """Pickled, since it can be read only once its code has arrived."""
+    sources: bytes
+    """The environment's and the named code's. Pickled, since they can be read only once that code has arrived."""
     project: Files
     """The environment's code and data, each under its whole path, so that all keep their places to one another."""
     working_folder: str
@@ -77,23 +78,23 @@ def _check_reachable(address: str) -> None:
 
 
 def _pack(trial: Trial) -> Parcel:
-    source, settings = trial.source, trial.run.settings
-    identity, earlier = source.identity(settings.env_args), Path(settings.start_from or "")
-    project = {_portable(file): file.read_bytes() for file in (*identity.modules.values(), *identity.data)}
+    settings, named = trial.run.settings, trial.named_code
+    identities = [trial.source.identity(settings.env_args), *(source.identity({}) for source in named.values())]
+    if settings.has_held_out_env:
+        identities.append(named.get("eval_env", trial.source).identity(settings.eval_env_args))
+    modules = {name: file for identity in identities for name, file in identity.modules.items()}
+    data = [pair for identity in identities for pair in identity.data.items()]
+    project = {_portable(file): file.read_bytes() for file in (*modules.values(), *dict(data))}
     moved = {}
-    for file, text in identity.data.items():
-        named = Path(text).expanduser()
-        if named.is_absolute():
-            moved[text] = _portable(named.resolve())
-        elif named.is_file() and named.resolve() == file:  # it may be a link
-            project[_portable(Path(os.path.normpath(named.absolute())))] = project[_portable(file)]
-    roots = [code.module_root(name, file) for name, file in identity.modules.items()]
-    if source.file and not code.is_installed(source.file):
-        file, (place, _, name) = Path(os.path.relpath(source.file)), (source.address or "").rpartition(":")
-        address = f"{file}:{name}" if place.endswith(".py") else source.address
-        source = dataclasses.replace(source, address=address, file=file)
+    for file, text in data:
+        path = Path(text).expanduser()
+        if path.is_absolute():
+            moved[text] = _portable(path.resolve())
+        elif path.is_file() and path.resolve() == file:  # it may be a link
+            project[_portable(Path(os.path.normpath(path.absolute())))] = project[_portable(file)]
+    roots, earlier = [code.module_root(name, file) for name, file in modules.items()], Path(settings.start_from or "")
     return Parcel(
-        cloudpickle.dumps(source),
+        cloudpickle.dumps((_relative(trial.source), {name: _relative(source) for name, source in named.items()})),
         project,
         _portable(Path.cwd()),
         [_portable(root) for root in dict.fromkeys(roots)],
@@ -104,6 +105,14 @@ def _pack(trial: Trial) -> Parcel:
     )
 
 
+def _relative(source: Source) -> Source:
+    """As seen from the working folder, which keeps its place in the shipped project."""
+    if not source.file or code.is_installed(source.file):
+        return source
+    file, (place, _, name) = Path(os.path.relpath(source.file)), (source.address or "").rpartition(":")
+    return dataclasses.replace(source, address=f"{file}:{name}" if place.endswith(".py") else source.address, file=file)
+
+
 def _execute(parcel: Parcel) -> Files:
     with tempfile.TemporaryDirectory() as scratch:
         project, run, start = (Path(scratch, name).resolve() for name in ("project", "run", "start"))
@@ -111,9 +120,11 @@ def _execute(parcel: Parcel) -> Files:
             _write(folder, files)
         settings = read_json(run / "settings.json") | ({"start_from": str(start)} if parcel.start else {})
         places = {text: str(project / name) for text, name in parcel.moved.items()}
-        write_json(run / "settings.json", settings | {"env_args": _replaced(settings["env_args"], places)})
+        arguments = {name: _replaced(settings[name], places) for name in ("env_args", "eval_env_args")}
+        write_json(run / "settings.json", settings | arguments)
         with _inside(project, parcel):
-            Trial(run, pickle.loads(parcel.source), parcel.plot).execute()
+            source, named_code = pickle.loads(parcel.sources)
+            Trial(run, source, parcel.plot, named_code=named_code).execute()
         if not (run / "summary.json").exists():
             raise RunFailed("the trial left no summary")
         return {name: data for name, data in _read(run, run.rglob("*")).items() if name not in KEPT_AT_HOME}

@@ -25,8 +25,7 @@ class Trial:
     plot: bool = True
     code: Mapping[Path, str] = dataclasses.field(default_factory=dict)
     """The hash of each file that the trial's process will import, as it was when the trial was planned."""
-    named_code: NamedCode | None = None
-    """Without it, the run's own record says where that is."""
+    named_code: NamedCode = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, path: Path, plan: Plan, plot: bool = True) -> "Trial":

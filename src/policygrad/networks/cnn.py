@@ -46,7 +46,9 @@ class CNN(Part):
         else:  # scaling the few weights costs a third less than scaling every pixel
             weight, bias = f"{self._embedding.name}.weight", f"{self._embedding.name}.bias"
             scaled = params[weight] * normalizer.scale[:, None]
-            grid = _at_each_place(self._embedding, {weight: scaled, bias: params[bias] - normalizer.center @ scaled}, patches)
+            grid = _at_each_place(
+                self._embedding, {weight: scaled, bias: params[bias] - normalizer.center @ scaled}, patches
+            )
         rows, columns = self._places
         shifted = [
             grid[:, y : y + rows, x : x + columns] for y in range(self._window[0]) for x in range(self._window[1])

@@ -134,7 +134,9 @@ class UserTorso(Torso):
             rows[picture.group] = normalizer(rows[picture.group].astype(jnp.float32))
         leaves = (part.reshape(-1, *self._stacked(part.shape[1:])) for part in self.spec.split(rows))
         module = self._module(self._leaves | {name: params[name] for name in self._shapes})
-        return Features(with_fast_convolutions(jax.vmap(module), tree.build(self.spec.space, leaves)).astype(jnp.float32))
+        return Features(
+            with_fast_convolutions(jax.vmap(module), tree.build(self.spec.space, leaves)).astype(jnp.float32)
+        )
 
     def _flattened(self, seed: int) -> tuple[dict[str, Any], Any]:
         try:

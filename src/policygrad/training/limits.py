@@ -15,8 +15,9 @@ def check_limits(settings: Settings, algorithm: Algorithm, backend: str) -> None
     inputs = [*network.observations.empty().values(), *network.initial_memory().values()]
     input_bytes = sum(array.nbytes for array in inputs) + network.actions.outputs
     activation_bytes = 12 * network.activations
-    whole_batch_at_once = algorithm.traits.on_policy and "clip_range" not in algorithm.traits.uses
-    step_bytes = 2 * input_bytes + 16 * network.actions.outputs + 100 + whole_batch_at_once * activation_bytes
+    step_bytes = (
+        2 * input_bytes + 16 * network.actions.outputs + 100 + algorithm.whole_batch_gradient * activation_bytes
+    )
     needs = {"hidden": 40 * network.size, "num_envs or rollout_steps": batch * step_bytes}
     if batch <= MAX_BATCH:
         needs |= algorithm.buffer(settings).memory_needs(input_bytes, activation_bytes)

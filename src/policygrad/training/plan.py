@@ -16,19 +16,13 @@ from policygrad.envs.records import open_recorded, record_task
 from policygrad.envs.source import Source
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput, import_extra, log, shell
-from policygrad.inference.policy import Policy
-from policygrad.runs.checkpoints import read_policy
 from policygrad.runs.folder import RunFolder
 from policygrad.settings import Resolved, Settings, canonical, resolve
-from policygrad.spaces.actions import RANGES
+from policygrad.training import compatibility
+from policygrad.training.compatibility import POLICY_SHAPE
 from policygrad.training.limits import check_limits
 
 MAX_EPISODE_CAP = 10_000
-# What gives a policy's weights their meaning.
-POLICY_SHAPE = (
-    *("network", "memory", "memory_size", "hidden", "critic_hidden", "activation", "layer_norm", "shared_trunk"),
-    *("spread", "normalize_observations", "normalize_rewards"),
-)
 FIXED_FOR_A_RUN = (*POLICY_SHAPE, "algo", "seed", "num_envs", "env_args", "initial_spread", "replay_size", "start_from")
 
 
@@ -82,19 +76,19 @@ class Plan:
         """`chosen` has the settings that the user set. Code that they name is imported, unless it is in `code`."""
         kind = algorithm_named(settings.algo)
         settings, code = kind.traits.fitted(settings, chosen), named_code.chosen_code(settings, code)
-        if conflict := kind.conflict(settings) or _conflict(kind, task, settings):
+        if conflict := kind.conflict(settings) or compatibility.conflict(kind, task, settings):
             raise BadInput(f"{conflict}.")
         if settings.tensorboard:
             import_extra("tensorboardX", "tensorboard")
-        backend = _choose_backend(task, settings)
+        backend = compatibility.choose_backend(task, settings)
         make_torso = code["network"].target if "network" in code else None
         algorithm = build_algorithm(settings, task.observations, task.actions, make_torso)
         check_limits(settings, algorithm, backend)
         if make_torso:
             policy_graph(algorithm)  # an operation that cannot be stored is named now, not after training
         if settings.start_from and not resuming:
-            _check_start(task, settings, kind)
-        return cls(task, settings, preset, backend, algorithm, code, _held_out(task, settings, code))
+            compatibility.check_start(task, settings, kind)
+        return cls(task, settings, preset, backend, algorithm, code, compatibility.open_held_out(task, settings, code))
 
     @classmethod
     def stored(cls, run: RunFolder, env: Any = None) -> "Plan":
@@ -179,65 +173,3 @@ def _fitted_to(task: Task, resolved: Resolved) -> dict[str, Any]:
     if not task.copyable:
         return {"num_envs": 1, "rollout_steps": settings.batch_size} | fitted
     return fitted | ({"num_envs": settings.workers} if settings.workers > settings.num_envs else {})
-
-
-def _conflict(kind: type[Algorithm], task: Task, settings: Settings) -> str | None:
-    if task.actions.ranges and RANGES not in kind.traits.action_kinds:
-        has = "include" if task.actions.is_tree else "are"
-        return f"{settings.algo} needs discrete actions, and {task.name}'s {has} a Box. Use --algo ppo"
-    if settings.memory == "gru" and not kind.traits.on_policy:
-        return f"memory gru needs an on-policy algorithm, and {settings.algo} learns from replay. Use --memory stack:4"
-    if settings.network == "cnn" and not task.observations.pictures:
-        return f"network cnn needs an observation of two to four axes, and {task.name} has none. Use --network auto"
-    if not task.copyable and (settings.num_envs > 1 or settings.workers):
-        return (
-            f"This instance of {task.name} cannot be copied. Set num_envs=1 and no workers, or pass a function that "
-            "makes a new one"
-        )
-    if settings.workers > settings.num_envs:
-        return f"{settings.workers} workers cannot share {settings.num_envs} environments. Use fewer"
-    if (figure := settings.best_by.removeprefix("-")) != "return" and not figure.startswith("info/"):
-        return f"best_by cannot be {settings.best_by}. Give return, or a figure from info, as in info/{figure}"
-    return None
-
-
-def _choose_backend(task: Task, settings: Settings) -> str:
-    if settings.backend == "gymnasium" or (settings.backend == "auto" and settings.workers):
-        return "gymnasium"
-    if settings.workers:
-        raise BadInput("The compiled back end has no workers. Leave workers out, or use --backend gymnasium.")
-    if task.compiles:
-        return "compiled"
-    if settings.backend == "compiled":
-        raise BadInput(
-            f"{task.name} has no compiled twin: those exist for the classic-control ids, with no changed arguments "
-            "or time limit. Use --backend gymnasium, or write it as a policygrad.JaxEnv."
-        )
-    return "gymnasium"
-
-
-def _held_out(task: Task, settings: Settings, code: NamedCode) -> Task | None:
-    if not settings.has_held_out_env:
-        return None
-    arguments = settings.eval_env_args if "eval_env" in code else task.arguments | settings.eval_env_args
-    held_out = Task.open(code.get("eval_env", task.source), settings.changed(env_args=arguments))
-    if held_out.observations.layout != task.observations.layout or held_out.actions != task.actions:
-        raise BadInput(
-            f"The evaluation environment, {held_out.name}, has other spaces than the training one. Give them the same."
-        )
-    return held_out
-
-
-def _check_start(task: Task, settings: Settings, kind: type[Algorithm]) -> None:
-    earlier = RunFolder(settings.start_from or "")
-    differing = [name for name in POLICY_SHAPE if getattr(settings, name) != getattr(earlier.settings, name)]
-    if ":" in settings.network and ":" in earlier.settings.network:  # the user may name its new place
-        differing = [name for name in differing if name != "network"]
-    if earlier.traits and earlier.traits.on_policy != kind.traits.on_policy:
-        differing.append("algo")
-    if differing:
-        name = differing[0]
-        raise BadInput(
-            f"To start from {earlier.path}, {name} must be {getattr(earlier.settings, name)}, as it is there."
-        )
-    Policy.from_saved(read_policy(earlier.path)).check_fits(task.observations, task.actions, task.name)
