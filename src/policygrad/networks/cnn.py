@@ -1,8 +1,10 @@
 """A small convolutional network, sized for a laptop's CPU.
 
 A large picture is first cut into square patches, so that at most about 12 x 12 places remain, and each patch is
-embedded. One 3 x 3 convolution follows. Its whole map goes to a dense layer, with no pooling, so the network knows
-where things are. Both are products over patches, which XLA differentiates faster on a CPU than its convolutions.
+embedded. One 3 x 3 convolution follows, and its whole map goes to a dense layer with no pooling. Each channel's
+position passes them by, so that nearby places count as alike from the start.
+
+The layers are products over patches, which XLA differentiates faster on a CPU than its convolutions.
 """
 
 import math
@@ -11,6 +13,7 @@ from functools import cached_property
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.layers import Features, Linear, Parameter, Part, Width, parameters_of
@@ -32,12 +35,16 @@ class CNN(Part):
         return parameters_of(*([self._embedding] if self._patch > 1 else []), self._convolution, self._dense)
 
     @property
+    def outputs(self) -> int:
+        return FEATURES + 2 * self._depth
+
+    @property
     def activations(self) -> int:
         """About how many numbers one picture becomes on its way."""
         return self.height * self.width * self.channels + math.prod(self._places) * self._convolution.inputs.dense
 
     def apply(self, params: Arrays, pictures: Array, normalizer: Normalizer) -> jax.Array:
-        """Raw `[batch, height, width, channel]` to `[batch, FEATURES]`."""
+        """Raw `[batch, height, width, channel]` to `[batch, outputs]`."""
         patches = self._patches(pictures).astype(jnp.float32)
         pixels = patches.shape[-1] // len(normalizer.center)
         normalizer = Normalizer(*(jnp.tile(part, pixels) for part in normalizer))
@@ -49,12 +56,22 @@ class CNN(Part):
             grid = _at_each_place(
                 self._embedding, {weight: scaled, bias: params[bias] - normalizer.center @ scaled}, patches
             )
+        whereabouts = self._whereabouts(grid)
         rows, columns = self._places
         shifted = [
             grid[:, y : y + rows, x : x + columns] for y in range(self._window[0]) for x in range(self._window[1])
         ]
         grid = _at_each_place(self._convolution, params, jnp.concatenate(shifted, axis=-1))
-        return jax.nn.relu(self._dense.apply(params, Features(grid.reshape(-1, rows * columns * FILTERS))))
+        dense = jax.nn.relu(self._dense.apply(params, Features(grid.reshape(-1, rows * columns * FILTERS))))
+        return jnp.concatenate([dense, whereabouts], axis=1)
+
+    def _whereabouts(self, grid: Array) -> jax.Array:
+        """Each channel's first moments: for a lone thing, its row and column. An even background adds nothing."""
+        places = math.prod(self._grid)
+        coordinates = np.stack(np.meshgrid(*(np.linspace(-1, 1, length) for length in self._grid), indexing="ij"))
+        weights = (coordinates.reshape(2, places).T * 2 / math.sqrt(places)).astype(np.float32)
+        channels_first = grid.reshape(-1, places, self._depth).transpose(0, 2, 1)
+        return (channels_first.reshape(-1, places) @ weights).reshape(-1, 2 * self._depth)
 
     def _patches(self, pictures: Array) -> Array:
         """`[batch, row, column, pixel x channel]`."""
@@ -80,6 +97,10 @@ class CNN(Part):
         return math.ceil(self.height / self._patch), math.ceil(self.width / self._patch)
 
     @property
+    def _depth(self) -> int:
+        return FILTERS if self._patch > 1 else self.channels
+
+    @property
     def _window(self) -> list[int]:
         return [min(WINDOW, length) for length in self._grid]
 
@@ -93,8 +114,7 @@ class CNN(Part):
 
     @property
     def _convolution(self) -> Linear:
-        depth = FILTERS if self._patch > 1 else self.channels
-        return Linear(f"{self.name}.convolution", Width(math.prod(self._window) * depth), FILTERS)
+        return Linear(f"{self.name}.convolution", Width(math.prod(self._window) * self._depth), FILTERS)
 
     @property
     def _dense(self) -> Linear:

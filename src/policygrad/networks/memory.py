@@ -92,11 +92,6 @@ class GRU(Part):
         return {PREVIOUS_ACTION: jnp.concatenate(parts, axis=1)}
 
     def _cell(self, params: Arrays, gates: Array, hidden: Array) -> Array:
-        import os
-
-        if os.environ.get("MINGRU"):
-            keep = jax.nn.sigmoid(gates[:, : self.size])
-            return keep * hidden + (1 - keep) * gates[:, self.size : 2 * self.size]
         reset_in, keep_in, new_in = jnp.split(gates, 3, axis=1)
         reset_own, keep_own, new_own = jnp.split(hidden @ params["memory.recurrent"], 3, axis=1)
         reset, keep = jax.nn.sigmoid(reset_in + reset_own), jax.nn.sigmoid(keep_in + keep_own + KEEP_BIAS)

@@ -52,7 +52,7 @@ class StandardTorso(Torso):
 
     @property
     def width(self) -> Width:
-        dense = self.frames * self.spec.numbers + cnn.FEATURES * len(self.spec.pictures)
+        dense = self.frames * self.spec.numbers + sum(network.outputs for network in self._cnns)
         return Width(dense, self.frames * sum(self.spec.category_counts))
 
     @property
