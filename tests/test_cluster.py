@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from helpers import TESTS, cli, same_weights
 
+pytestmark = pytest.mark.slow
+
 ONLY_LOOPBACK = ["unshare", "--net"] + ([] if os.geteuid() == 0 else ["--map-root-user"])
 
 ENVIRONMENT = """

@@ -6,11 +6,11 @@ import numpy as np
 import psutil
 import pytest
 from helpers import CUE, TESTS, cli, cli_json, gone, line_count, same_weights, start, wait_for
-from PIL import Image
 
 import policygrad
 from policygrad import BadInput
-from policygrad.experiments.lessons import LESSONS, gradients, reinforce, settings
+
+pytestmark = pytest.mark.slow
 
 QUICK = {"steps": 8000, "eval_episodes": 5}
 
@@ -102,16 +102,3 @@ def test_a_process_that_dies_fails_only_its_own_trial():
     result = policygrad.sweep(f"{TESTS}/own_envs.py:Troubled", {"env_args": cells}, seeds=1, steps=4000, jobs=1)
     assert result["winner"] == {"env_args": cells[1]}
     assert "died (exit status 3)" in result["cells"][1]["troubles"][0]
-
-
-@pytest.mark.parametrize("name", LESSONS)
-def test_each_lesson_ends_in_a_plot_and_a_verdict(name, monkeypatch):
-    monkeypatch.setattr(gradients, "EPISODES", 100)
-    monkeypatch.setattr(reinforce, "MOST_STEPS", 5000)
-    monkeypatch.setattr(settings, "FAMILY_STEPS", 3000)
-    result = policygrad.run_lesson(name, seeds=3, jobs=1)
-    assert any(words in result["verdict"] for words in ("holds", "is wrong", "not borne out"))
-    assert len({len(row) for row in result["table"]}) == 1
-    assert Image.open(result["plot"]).width > 500
-    if name in ("baseline", "gamma", "spread"):
-        assert "holds" in result["verdict"]

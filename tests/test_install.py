@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from helpers import TESTS
 
+pytestmark = pytest.mark.slow
+
 
 def run(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout

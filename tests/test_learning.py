@@ -9,6 +9,8 @@ from own_envs import Target
 
 import policygrad
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("env", "algo", "steps", "goal"),

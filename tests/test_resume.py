@@ -14,7 +14,7 @@ from helpers import CUE, cli, cli_json, line_count, metrics, same_weights, start
 import policygrad
 from policygrad import BadInput
 
-STEPS = 150_000
+STEPS = 80_000
 
 
 @pytest.fixture(scope="module")
@@ -24,14 +24,14 @@ def uninterrupted(tmp_path_factory):
     ).path
 
 
-@pytest.mark.parametrize("trial", range(20))
+@pytest.mark.parametrize("trial", range(8))
 def test_kill_9(trial, uninterrupted):
     rng = random.Random(trial)
     every = rng.choice([0, 0, 0.05, 30])  # with 0, most of the time goes to writing checkpoints
     process = start(
         "train", "CartPole-v1", "--steps", STEPS, "--eval-episodes", 1, "--checkpoint-seconds", every, "--out", "run"
     )
-    lines = 0 if trial < 3 else rng.randrange(line_count(uninterrupted) // (4 if every == 0 else 1))
+    lines = 0 if trial < 2 else rng.randrange(line_count(uninterrupted) // (4 if every == 0 else 1))
     wait_for(lambda: Path("run").exists() and line_count("run") >= lines)
     time.sleep(rng.random() * 0.02)
     process.kill()

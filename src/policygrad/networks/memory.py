@@ -42,7 +42,10 @@ class FrameStack:
 
 @dataclass(frozen=True)
 class GRU(Part):
-    """A gated recurrent unit over the features and the previous action. Its input also passes it by."""
+    """A gated recurrent unit over the features and the previous action. Its input also passes it by.
+
+    A minGRU is cheaper, but its gates do not see the state, and it fails to recall what came a few steps ago.
+    """
 
     inputs: Width
     actions: ActionSpec
