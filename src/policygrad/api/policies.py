@@ -63,11 +63,11 @@ def play(
 ) -> dict[str, Any]:
     """Film one greedy episode as a GIF. Returns the `file` and the episode's `return`."""
     from policygrad.collect.stored import load_stored
-    from policygrad.collect.video import film
+    from policygrad.collect.video import record_video
 
     (folder, saved), path = _stored(run, best), check_output(out or Path(run, "episode.gif"), ".gif", force=force)
     policy, task, cap = load_stored(folder, saved, env)
-    gif, total = film(task, policy, folder.settings.changed(seed=seed).seed, cap, folder.settings.worker_timeout)
+    gif, total = record_video(task, policy, folder.settings.changed(seed=seed).seed, cap, folder.settings.worker_timeout)
     write_atomically(path, gif)
     return {"file": path, "return": total}
 

@@ -37,7 +37,7 @@ def _without_display() -> Iterator[None]:
 
 
 @_without_display()
-def film(task: Task, policy: Policy, seed: int, cap: int, timeout: float) -> tuple[bytes, float]:
+def record_video(task: Task, policy: Policy, seed: int, cap: int, timeout: float) -> tuple[bytes, float]:
     """The GIF and the episode's return. A long episode keeps every second frame, or every fourth, and so on."""
     try:
         vector_env = SerialVectorEnv(

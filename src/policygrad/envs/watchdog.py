@@ -23,10 +23,21 @@ class Watchdog:
         """Set just before the main thread is interrupted."""
         self._name, self._timeout = name, timeout
         self._watched, self._closed = threading.get_ident(), threading.Event()
+        self._can_interrupt = self._watched == threading.main_thread().ident
+        # A process that was started in the background ignores the signal, and so do its workers.
+        self._was_deaf = self._can_interrupt and signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+        if self._was_deaf:
+            signal.signal(signal.SIGINT, self._raise_if_hung)
         threading.Thread(target=self._watch, daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
+        if self._was_deaf and signal.getsignal(signal.SIGINT) == self._raise_if_hung:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def _raise_if_hung(self, *_: object) -> None:
+        if self.hung_at:
+            raise KeyboardInterrupt
 
     def _watch(self) -> None:
         """It counts its own looks and reads no clock, so a laptop that slept has not hung."""
@@ -36,7 +47,7 @@ class Watchdog:
             waited, seen = waited + interval if call is not None and call is seen else 0.0, call
             if waited < min(WARN_SECONDS, self._timeout) or not (place := self._place()):
                 continue
-            if waited >= self._timeout and self._watched == threading.main_thread().ident:
+            if waited >= self._timeout and self._can_interrupt:
                 self.hung_at = place
                 return _interrupt_main()
             if not warned:

@@ -61,7 +61,7 @@ def _in_processes(trials: list[Trial], jobs: int) -> Iterator[Trial]:
     idle: queue.SimpleQueue[Child] = queue.SimpleQueue()
     children, stopping = [], False
 
-    def hire() -> None:
+    def spawn() -> None:
         children.append(Child(_Runner))
         idle.put(children[-1])
 
@@ -75,13 +75,13 @@ def _in_processes(trials: list[Trial], jobs: int) -> Iterator[Trial]:
             if not stopping:
                 trial.fail(f"The process that trained it failed: {error}")
                 child.close()
-                hire()
+                spawn()
         return trial
 
     threads = ThreadPoolExecutor(jobs)
     try:
         for _ in range(jobs):
-            hire()
+            spawn()
         for future in as_completed([threads.submit(execute, trial) for trial in trials]):
             yield future.result()
     finally:

@@ -18,12 +18,17 @@ def run_to_end(trainer: Trainer) -> dict[str, Any]:
     with Signals() as signals, saving_on_failure(trainer, signals):
         started = time.perf_counter()
         while not trainer.stop_reason:
-            outcome = trainer.attempt()
-            signals.hold()
-            row = trainer.accept(outcome)
-            signals.release()
-            trainer.tell(row)
+            trainer.tell(_one_update(trainer, signals))
         return finish(trainer, signals, started + trainer.compile_seconds)
+
+
+def _one_update(trainer: Trainer, signals: Signals) -> dict[str, Any]:
+    """Its rollout is freed on return, before the next one is collected."""
+    outcome = trainer.attempt()
+    signals.hold()
+    row = trainer.accept(outcome)
+    signals.release()
+    return row
 
 
 def finish(trainer: Trainer, signals: Signals, started: float) -> dict[str, Any]:
