@@ -67,7 +67,9 @@ def play(
 
     (folder, saved), path = _stored(run, best), check_output(out or Path(run, "episode.gif"), ".gif", force=force)
     policy, task, cap = load_stored(folder, saved, env)
-    gif, total = record_video(task, policy, folder.settings.changed(seed=seed).seed, cap, folder.settings.worker_timeout)
+    gif, total = record_video(
+        task, policy, folder.settings.changed(seed=seed).seed, cap, folder.settings.worker_timeout
+    )
     write_atomically(path, gif)
     return {"file": path, "return": total}
 

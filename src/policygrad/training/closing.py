@@ -7,11 +7,10 @@ from policygrad.collect import evaluate
 from policygrad.envs.opening import open_vector_env
 from policygrad.envs.task import Task
 from policygrad.envs.vector import VectorEnv
-from policygrad.training.selection import Best, step_cap
+from policygrad.training.selection import UNKNOWN_LENGTH, Best, step_cap
 from policygrad.training.trainer import Trainer
 
 CONTINUING_EPISODES = 3
-SHORTEST_PROBE = 1000
 
 
 def settle_best(trainer: Trainer) -> None:
@@ -59,7 +58,7 @@ def _score(trainer: Trainer, task: Task) -> dict[str, Any]:
 def _probe_length(trainer: Trainer, envs: VectorEnv) -> int:
     """No episode has ended. If the run was merely too short for one, this is its length, and otherwise 0."""
     steps = trainer.progress.steps
-    cap = min(max(steps // 2, SHORTEST_PROBE), evaluate.STEP_CAP)
+    cap = min(max(steps // 2, UNKNOWN_LENGTH), evaluate.STEP_CAP)
     if cap <= steps // trainer.settings.num_envs:
         return 0
     probe = evaluate.play(envs, evaluate.policy_player(trainer.policy(), greedy=False), 1, cap)

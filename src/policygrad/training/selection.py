@@ -24,6 +24,8 @@ USUAL_SHARE, WANTED_SHARE = 0.03, 0.09
 MOST_EVALUATIONS = 50
 COMPILED_STEP_COST = 0.25  # of a step that is also learned from
 SHORTEST_CAP = 50
+# What an episode is given where none has ended yet, and its score is wanted.
+UNKNOWN_LENGTH = 1000
 
 
 class Best(NamedTuple):
@@ -90,7 +92,10 @@ class Selector:
         return schedule.total_cost + cost <= steps * (WANTED_SHARE if self._wanted else USUAL_SHARE)
 
     def judge(self, agent: Agent, steps: int, best: Best | None, schedule: Schedule, longest: int) -> Evaluation:
-        cap, settings = step_cap(self._task.limit, self._settings.steps, longest), self._settings
+        settings = self._settings
+        if not longest and (self._wanted or settings.eval_every):
+            longest = UNKNOWN_LENGTH // 2
+        cap = step_cap(self._task.limit, settings.steps, longest)
         cap = self._task.limit or 2 ** math.ceil(math.log2(cap))  # so it seldom changes
         terms = [settings.best_by, settings.eval_env, settings.eval_env_args, self._episodes, cap]
         metrics, cost = self._play(agent, cap)
@@ -123,18 +128,23 @@ class Selector:
             self._envs, evaluate.policy_player(self._as_policy(agent)), self._episodes, cap, FIRST_SEED
         )
         figures = {f"eval_info/{name}": value for name, value in mean_figures(played.figures).items()}
-        return {"eval_return": float(played.returns.mean()), **figures}, played.steps
+        if played.cut == self._episodes:  # it has no figures, and loses to any policy that has
+            figures = {self._figure: math.nan}
+        return figures | {"eval_return": float(played.returns.mean())}, played.steps
+
+    @property
+    def _figure(self) -> str:
+        return f"eval_{self._settings.best_by.removeprefix('-')}"
 
     def _score(self, metrics: dict[str, float]) -> float:
-        name = self._settings.best_by.removeprefix("-")
-        if f"eval_{name.removeprefix('eval_')}" not in metrics:
-            known = [known.removeprefix("eval_") for known in metrics]
+        if self._figure not in metrics:
+            name, known = self._figure.removeprefix("eval_"), [known.removeprefix("eval_") for known in metrics]
             raise RunFailed(
                 f"best_by is {name}, but no evaluation episode of {self._task.name} ended with that figure. "
                 f"{suggestion(name, known)}".strip()
             )
-        value = metrics[f"eval_{name.removeprefix('eval_')}"]
-        return -value if self._settings.best_by.startswith("-") else value
+        value = -metrics[self._figure] if self._settings.best_by.startswith("-") else metrics[self._figure]
+        return -math.inf if math.isnan(value) else value
 
     def _open(self) -> VectorEnv:
         """Copies of its own, unless the simulator allows no more. With one copy, it may well be a real machine."""
