@@ -13,7 +13,7 @@ import policygrad
 def seeds(name, row, **evaluation):
     """Three copies of a stored run, with these metrics and this closing evaluation."""
     for seed in range(3):
-        run = Path(shutil.copytree(TESTS / "stored" / "format-1", f"{name}/seed-{seed}"))
+        run = Path(shutil.copytree(TESTS / "stored" / "format-1/ppo", f"{name}/seed-{seed}"))
         summary = json.loads((run / "summary.json").read_text())
         summary["evaluation"] |= evaluation
         (run / "summary.json").write_text(json.dumps(summary))

@@ -19,7 +19,7 @@ from policygrad.errors import shell
 from policygrad.processes import Child
 from policygrad.runs.files import write_json
 
-STORED = TESTS / "stored" / "format-1"
+STORED = TESTS / "stored" / "format-1/ppo"
 
 
 @pytest.mark.parametrize("like_windows", [False, True])

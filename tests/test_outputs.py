@@ -22,7 +22,7 @@ def picture(kind, **options):
 
 @pytest.fixture
 def run():
-    return shutil.copytree(TESTS / "stored" / "format-1", "run")
+    return shutil.copytree(TESTS / "stored" / "format-1/ppo", "run")
 
 
 OUTPUTS = {

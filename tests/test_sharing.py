@@ -24,7 +24,9 @@ def assert_shareable(text, tmp_path):
 @pytest.mark.parametrize("home", ["/home/Jo Doe/Drive - Acme", r"C:\Users\Jo Doe\Acme"])
 def test_the_page_and_the_markdown_journal(home, tmp_path):
     names = "first", "env_args=--colour----other-key---1a2b3c"
-    first, second = (Path(shutil.copytree(TESTS / "stored" / "format-1", tmp_path / "Jo Doe" / name)) for name in names)
+    first, second = (
+        Path(shutil.copytree(TESTS / "stored" / "format-1/ppo", tmp_path / "Jo Doe" / name)) for name in names
+    )
     edit(first / "settings.json", env_args=SECRETS | {"g": 9.81}, start_from=f"{home}/earlier")
     edit(first / "run.json", env={"name": "Room", "address": f"{home}/room.py:Room", "sha256": None})
     edit(first / "summary.json", status="failed", error="in-the-error: not finite, and was dropped")

@@ -90,7 +90,7 @@ class Replay(Buffer):
         """A checkpoint takes two more copies of the filled slots while it is written."""
         settings = self._settings
         return {
-            "replay_size": 3 * min(self._size, settings.steps + settings.batch_size) * (input_bytes + 32),
+            "replay_size": 3 * self._size * (input_bytes + 32),
             "gradient_steps": 3 * settings.gradient_steps * settings.minibatch_size * (input_bytes + 32),
             "minibatch_size": 2 * settings.minibatch_size * activation_bytes,
         }

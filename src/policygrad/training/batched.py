@@ -18,6 +18,7 @@ from policygrad.programs import Program
 from policygrad.runs.checkpoints import latest_checkpoint
 from policygrad.runs.folder import RunFolder
 from policygrad.training import loop
+from policygrad.training.auditing import audit_runs
 from policygrad.training.plan import Plan
 from policygrad.training.signals import Signals
 from policygrad.training.trainer import Trainer
@@ -26,6 +27,7 @@ from policygrad.training.trainer import Trainer
 def train_together(runs: Sequence[RunFolder], plans: Sequence[Plan]) -> None:
     """Each run keeps its own folder and checkpoints. One that ends or fails rides along, and is no longer recorded."""
     with contextlib.ExitStack() as stack:
+        audit_runs(plans[0], runs)
         signals, trainers = stack.enter_context(Signals()), []
         for run, plan in zip(runs, plans):
             stack.enter_context(run.locked())
