@@ -29,3 +29,10 @@ def in_scratch_folder(tmp_path, monkeypatch):
 def cartpole(tmp_path_factory):
     """A finished run, for tests that only read it."""
     return policygrad.train("CartPole-v1", steps=50_000, seed=11, out=tmp_path_factory.mktemp("shared") / "cartpole")
+
+
+@pytest.fixture(autouse=True)
+def audited_only_where_it_matters(request, monkeypatch):
+    """The audit before training costs a second for each environment."""
+    if request.module.__name__ not in ("test_audit", "test_doctor", "test_report", "test_sharing"):
+        monkeypatch.setattr("policygrad.training.jobs.audit_runs", lambda plan, runs: None)

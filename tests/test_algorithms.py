@@ -17,6 +17,7 @@ from policygrad.algorithms import ALGORITHMS
 SOURCE = TESTS.parent / "src" / "policygrad"
 
 
+@pytest.mark.slow
 def test_a_toy_algorithm_trains_resumes_loads_and_exports(monkeypatch):
     monkeypatch.setitem(ALGORITHMS, "toy", SelfImitation)
     settings = {"algo": "toy", "rollout_steps": 16, "gamma": 0, "actor_lr": 0.01}
@@ -78,6 +79,7 @@ def test_a_checkpoint_holds_only_the_filled_part_of_the_replay():
     assert len(load_file(max((run.path / "checkpoints").iterdir()))["buffer/rewards"]) == 512
 
 
+@pytest.mark.slow
 def test_target_kl_ends_the_epochs_early():
     free, bounded = (
         [row["kl"] for row in metrics(policygrad.train("CartPole-v1", steps=5000, clip_range=5, **more).path)]

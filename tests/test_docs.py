@@ -35,6 +35,7 @@ def run_page(page):
     return outputs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if page.stem != "tutorial"], ids=lambda page: page.stem)
 def test_page(page):
     run_page(page)
@@ -42,6 +43,7 @@ def test_page(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.slow
 def test_the_tutorial_goes_from_a_failing_run_to_a_good_one():
     outputs = run_page(ROOT / "docs/tutorial.md")
     verdicts = [output.splitlines()[0] for output in outputs if output.startswith(("PROBLEM", "Nothing", "No prob"))]

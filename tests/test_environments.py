@@ -39,6 +39,7 @@ def test_a_change_that_float32_cannot_hold_is_still_learned():
     assert policygrad.train(Timestamp, steps=10_000).evaluation["greedy"] == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["reinforce", "dqn"])
 def test_masks_and_endless_tasks_under_other_algorithms(algo):
     assert policygrad.train(awkward_envs.MaskedActions, algo=algo, steps=10_000).evaluation["greedy"] >= 7.5
@@ -140,6 +141,7 @@ def test_a_moved_or_changed_file():
     assert "has changed" in cli("eval", run, "--env", "moved.py:Plain").stderr
 
 
+@pytest.mark.slow
 def test_parallel_episodes_do_not_favour_the_short_ones():
     run = policygrad.train(ShortOrLong, num_envs=256, rollout_steps=4, steps=60_000, eval_episodes=400)
     first = next(row for row in metrics(run.path) if row["episodes"])

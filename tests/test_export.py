@@ -29,6 +29,7 @@ def onnx_actions(run, observations, masks=None):
     return session.run(["action"], feed)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [inventory.Inventory, awkward_envs.LopsidedBox], ids=lambda env: env.__name__)
 def test_the_trainer_a_new_process_and_onnxruntime_agree(env):
     log = []
@@ -59,6 +60,7 @@ NESTED = spaces.Dict(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "actions",
     [
@@ -86,6 +88,7 @@ def test_masks_are_exported():
     assert onnx_actions(run, [[1, 0]] * 4, np.eye(4)).tolist() == [0, 1, 2, 3]
 
 
+@pytest.mark.slow
 def test_play_needs_no_display(cartpole, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
     cli("play", cartpole.path, "--out", "episode.gif")

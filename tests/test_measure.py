@@ -55,6 +55,7 @@ def test_the_short_corridors_closed_form(p):
     assert result["gradient_of_undiscounted_return"][1] == pytest.approx(slope * p * (1 - p), abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [lambda: EXACT, corridor], ids=["acyclic", "cyclic"])
 def test_sampled_intervals_cover_the_exact_values(task):
     exact, repeats = policygrad.measure(task()), [policygrad.measure(task(), 500, seed=seed) for seed in range(200)]
@@ -92,6 +93,7 @@ def test_a_runs_gradient_matches_the_closed_form():
     assert row["variance_interval"][0] < exact["variance"] < row["variance_interval"][1]
 
 
+@pytest.mark.slow
 def test_measuring_an_earlier_checkpoint(cartpole):
     shutil.copytree(cartpole.path, "run")
     output = cli("measure", "run", "--step", 1, "--episodes", 64).stdout

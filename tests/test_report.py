@@ -13,6 +13,7 @@ ATTACK = "<script>alert(1)</script>"
 OFFLINE = ["--disable-background-networking", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
 
 
+@pytest.mark.slow
 def test_the_page_in_a_browser():
     if not (chromium := shutil.which("chromium")):
         assert not os.environ.get("CI"), "CI must install Chromium"
@@ -38,6 +39,7 @@ def test_the_page_in_a_browser():
     assert events == []
 
 
+@pytest.mark.slow
 def test_100_000_updates_make_a_small_page(cartpole):
     shutil.copytree(cartpole.path, "run")
     rows = metrics("run")

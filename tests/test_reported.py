@@ -88,6 +88,7 @@ def test_the_masked_battery_makes_no_illegal_move():
 # Learning
 
 
+@pytest.mark.slow
 def test_correlated_noise_still_finds_the_best_policy():
     assert policygrad.train(reported.Seesaw, steps=50_000, noise_correlation=0.9).evaluation["greedy"] > 19
 
@@ -107,6 +108,7 @@ def test_measure_explores_as_training_did():
     assert np.corrcoef(episodes[:, :-1].ravel(), episodes[:, 1:].ravel())[0, 1] > 0.45
 
 
+@pytest.mark.slow
 def test_trpo_logs_and_bounds_the_whole_move_of_the_policy():
     """The observations drift, so the normaliser moves far at every update."""
     seen, policies = [], []

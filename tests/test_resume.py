@@ -24,6 +24,7 @@ def uninterrupted(tmp_path_factory):
     ).path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trial", range(8))
 def test_kill_9(trial, uninterrupted):
     rng = random.Random(trial)
@@ -41,6 +42,7 @@ def test_kill_9(trial, uninterrupted):
     assert metrics("run") == metrics(uninterrupted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{"algo": "dqn"}, {"algo": "reinforce"}, {"algo": "trpo"}, {"lam": "auto"}], ids=str
 )
@@ -53,6 +55,7 @@ def test_every_rule_resumes_bit_for_bit(settings):
     assert same_weights(whole.path, part.path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
 def test_signals_on_the_gymnasium_back_end(number):
     process = start("train", CUE, "--steps", "1e8", "--out", "run", "--checkpoint-seconds", 0 if number == 9 else 999)
@@ -91,6 +94,7 @@ def test_with_no_whole_checkpoint_the_policy_is_left_alone(uninterrupted):
     assert same_weights("run", uninterrupted)
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_last_checkpoint(uninterrupted):
     run = policygrad.train("CartPole-v1", steps=STEPS, eval_episodes=1, callback=lambda row: row["update"] < 3)
 

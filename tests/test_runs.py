@@ -25,6 +25,7 @@ def test_the_folder(cartpole):
     assert Image.open(cartpole.path / "curve.png").width > 500
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_weights_in_another_process(cartpole):
     done = cli("train", "CartPole-v1", "--steps", "5e4", "--seed", 11, "--out", "again")
     assert done.stderr == ""

@@ -7,6 +7,7 @@ from own_envs import Troubled
 import policygrad
 
 
+@pytest.mark.slow
 def test_workers_change_nothing_but_the_speed():
     class OnlyDefinedHere(MaskedActions):
         pass
@@ -16,6 +17,7 @@ def test_workers_change_nothing_but_the_speed():
     assert alone.evaluation == shared.evaluation
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trouble", "message"),
     [
@@ -31,6 +33,7 @@ def test_a_lost_worker_is_named_and_none_is_left(trouble, message):
     assert set(psutil.Process().children(recursive=True)) <= before
 
 
+@pytest.mark.slow
 def test_workers_leave_when_the_trainer_is_killed():
     process = start("train", CUE, "--steps", "1e8", "--workers", 2, "--out", "run")
     wait_for(lambda: line_count("run"))

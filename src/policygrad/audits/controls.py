@@ -1,5 +1,6 @@
 """An action as one row of numbers, a control each, and the masks on those that are choices."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from gymnasium import spaces
 
 from policygrad.audits.leaves import Leaf, leaves
 from policygrad.spaces.actions import ActionSpec
-from policygrad.spaces.masks import mask_finder, mask_flags
+from policygrad.spaces.masks import find_mask, mask_finder, mask_flags
 
 UNBOUNDED_WIDTH = 4.0  # about what a new policy explores where a bound is missing
 
@@ -50,7 +51,7 @@ class Controls:
 
     def mask_reader(self, env: Any) -> Callable[[Any, Any], np.ndarray | None]:
         """From an observation and its `info` to one flag for each choice of each control, if there is a mask."""
-        find = mask_finder(env, self._spec)
+        find = functools.partial(find_mask, finder=mask_finder(env, self._spec))
 
         def read(observation: Any, info: Any) -> np.ndarray | None:
             mask = find(observation, info)

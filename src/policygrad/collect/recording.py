@@ -32,7 +32,10 @@ class Recording:
         kept = {}
         for name, stored in self.inputs.items():
             row = kept[name] = stored[time]
-            row[:] = observations[name] - origin if name == NUMBERS else memory.get(name, observations.get(name))
+            if name == NUMBERS:
+                row[...] = observations[name] - origin
+            else:
+                row[...] = memory[name] if name in memory else observations[name]
         return kept
 
     def keep_final(self, time: int, env: int, inputs: HostArrays, figures: dict[str, float]) -> None:

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
+KNOWN_TO_KEEP_THEIR_OWN = ("gymnasium.envs.", "gymnasium.wrappers.common")
+
 
 class Library(NamedTuple):
     get_state: Callable[[], Any]
@@ -34,7 +36,7 @@ def _libraries() -> dict[str, Library]:
 
 
 class Generators:
-    """NumPy's is swapped by reference, which is all but free.
+    """NumPy's is swapped by reference, in under a microsecond.
 
     The others are copied, at several microseconds a step. So that is kept up only for those that the environment's
     modules import, or that it is seen to use in its first steps.
@@ -47,13 +49,16 @@ class Generators:
         self._numpy: list[Any] = [None] * num_envs
         self._states: list[dict[str, Any]] = [{} for _ in range(num_envs)]
         self._holder: int | None = None
+        self.needs_turns = True
+        """Whether each copy needs the generators handed to it before a step. If not, one copy's serve all."""
         with self:
             for index in range(num_envs):
                 self.seed(index, first_seed + index)
 
     def __enter__(self) -> None:
         self._users_numpy = get_bit_generator()
-        self._users_states = {name: library.get_state() for name, library in self._libraries.items()}
+        if self._libraries:
+            self._users_states = {name: library.get_state() for name, library in self._libraries.items()}
 
     def __exit__(self, *_: object) -> None:
         set_bit_generator(self._users_numpy)
@@ -86,6 +91,7 @@ class Generators:
         layers = [env]
         while hasattr(layers[-1], "unwrapped") and hasattr(layers[-1], "env"):
             layers.append(layers[-1].env)
+        self.needs_turns = not all(type(layer).__module__.startswith(KNOWN_TO_KEEP_THEIR_OWN) for layer in layers)
         methods = [method for layer in layers for kind in type(layer).__mro__ for method in vars(kind).values()]
         namespaces = {id(names): names for method in methods if (names := getattr(method, "__globals__", None))}
         for value in (value for names in namespaces.values() for value in list(names.values())):

@@ -54,19 +54,25 @@ class SerialVectorEnv:
 
     def step(self, actions: Sequence[Any], active: Sequence[int]) -> TimeStep:
         ends, generators, watchdog, rewards = [], self._generators, self._watchdog, self._rewards
+        envs, writers, steps, takes_turns = self.envs, self._writers, self._steps, generators.needs_turns
+        expects_masks = MASK in self._observations or self._mask_finders[0]
         with generators:
+            generators.hand_to(0)
             try:
                 for index in active:
-                    self._steps[index] += 1
-                    generators.hand_to(index)
+                    steps[index] += 1
+                    if takes_turns:
+                        generators.hand_to(index)
                     watchdog.call = object()
-                    result = self.envs[index].step(actions[index])
+                    result = envs[index].step(actions[index])
                     if result is None:
                         raise BadInput("step returned None, not (observation, reward, terminated, truncated, info)")
                     observation, reward, terminated, truncated, info = result
-                    self._writers[index](observation)
-                    rewards[index] = reward if type(reward) is float and abs(reward) < LARGEST else _reward(reward)
-                    if not terminated:
+                    writers[index](observation)
+                    rewards[index] = (
+                        reward if type(reward) is float and -LARGEST < reward < LARGEST else _reward(reward)
+                    )
+                    if (info or expects_masks) and not terminated:
                         self._read_mask(index, observation, info, must_act=not truncated)
                     if terminated or truncated:
                         final_obs = self._row(index)
@@ -122,9 +128,9 @@ class SerialVectorEnv:
         return {name: array[index].copy() for name, array in self._observations.items()}
 
     def _read_mask(self, index: int, observation: Any, info: Any, must_act: bool) -> None:
-        mask, actions = self._mask_finders[index](observation, info), self.task.actions
+        mask, actions = masks.find_mask(observation, info, self._mask_finders[index]), self.task.actions
         if MASK not in self._observations:
-            if mask is None:
+            if mask is None or not actions.counts:
                 return
             self._observations[MASK] = np.tile(actions.all_legal, (self.num_envs, 1, 1))
         legal = actions.all_legal if mask is None else masks.legal_choices(mask, actions)

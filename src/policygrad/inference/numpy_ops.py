@@ -1,6 +1,6 @@
 """Each kind of operation in NumPy. An entry takes the operation's attributes, and gives a function of its operands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,13 @@ def _erf(x: np.ndarray) -> np.ndarray:
 
 def _expand(shape: Sequence[int]) -> Function:
     """The second operand only tells the size of the batch."""
-    return lambda x, like=(): np.broadcast_to(x, [len(like) if length == BATCH else length for length in shape])
+
+    def expand(x: np.ndarray, like: Sized = ()) -> np.ndarray:
+        expanded = np.empty([len(like) if length == BATCH else length for length in shape], x.dtype)
+        expanded[...] = x  # far quicker to start than `broadcast_to`
+        return expanded
+
+    return expand
 
 
 def _slice(axis: int, start: int, stop: int, step: int) -> Function:

@@ -76,7 +76,7 @@ class Policy:
         inputs = self._inputs(observations, memory)
         batch = len(next(iter(inputs.values())))
         if greedy:
-            return self._act(inputs | no_noise(self.actions, batch))
+            return self._act(inputs | self._no_noise)
         self._rng = self._rng or np.random.default_rng()
         noise = draw_noise(self._rng, self.actions, 1, batch, self.epsilon).draws
         return self._act(inputs | {name: draws[0] for name, draws in noise.items()})
@@ -125,6 +125,10 @@ class Policy:
             header["epsilon"],
             named_under("example/", tensors),
         )
+
+    @functools.cached_property
+    def _no_noise(self) -> HostArrays:
+        return no_noise(self.actions, 1)  # one row, which broadcasts
 
     @functools.cached_property
     def _act(self) -> Function:

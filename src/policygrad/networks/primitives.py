@@ -131,7 +131,7 @@ def _stored_type(dtype: Any) -> str:
 
 
 def _reshape(builder: Builder, x: Value, result_shape: Shape, **_: Any) -> str:
-    return builder.reshape(builder.full(x), result_shape)
+    return builder.full(x) if x.shape == result_shape else builder.reshape(builder.full(x), result_shape)
 
 
 def _dot(builder: Builder, a: Value, b: Value, dimension_numbers: Any, **_: Any) -> str:

@@ -59,6 +59,8 @@ def _lower(builder: Builder, equation: Any, operands: list[Value]) -> list[Value
             return _unroll(builder, operands, shapes, **params)
         if name == "broadcast_in_dim":
             return [builder.broadcast(operands[0], shapes[0], params["broadcast_dimensions"])]
+        if name == "convert_element_type" and equation.invars[0].aval.dtype == params["new_dtype"]:
+            return operands  # only its weak type changes
         if name in BROADCASTING:
             result = BROADCASTING[name](builder.graph, *(operand.name for operand in operands), **params)
             return [Value(result, shapes[0], builder.common_shape(operands))]

@@ -107,6 +107,7 @@ class ActionSpec:
         self.all_legal = np.arange(self.widest) < np.array(self.counts, int)[:, None]
         """`[entry, choice]`: every entry is padded to the widest, and the padding is never legal."""
         self.is_tree = isinstance(space, spaces.Dict | spaces.Tuple)
+        self._is_plain_index = isinstance(space, spaces.Discrete) and space.start == 0 and space.dtype == np.int64
         self._key = json.dumps(to_data(space), default=str)
 
     def __eq__(self, other: object) -> bool:
@@ -131,6 +132,8 @@ class ActionSpec:
 
     def members(self, drawn: Mapping[str, Array]) -> Sequence[Any]:
         """One action for each row, of the type that the space's own `sample` gives."""
+        if self._is_plain_index:
+            return drawn[CHOICES].astype(np.int64).ravel()  # type: ignore[return-value]
         if not self.is_tree and (self.leaves[0].shape or isinstance(self.space, spaces.Discrete)):
             return self.decode(drawn)
         parts = self._decode_leaves(drawn, np)

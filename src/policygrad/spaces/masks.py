@@ -12,7 +12,7 @@ from policygrad.errors import BadInput
 from policygrad.spaces.actions import ActionSpec, Choices
 
 MASK = "action_mask"
-MaskFinder = Callable[[Any, Any], Any]
+MaskFinder = Callable[[Any], Any]
 
 
 def in_observation(observation_space: spaces.Space, actions: ActionSpec) -> bool:
@@ -20,25 +20,21 @@ def in_observation(observation_space: spaces.Space, actions: ActionSpec) -> bool
     return bool(actions.counts) and isinstance(observation_space, spaces.Dict) and MASK in observation_space.spaces
 
 
-def mask_finder(env: Any, actions: ActionSpec) -> MaskFinder:
-    """A function from an observation and its `info` to the environment's mask, or to None."""
-    observed = in_observation(env.observation_space, actions)
+def mask_finder(env: Any, actions: ActionSpec) -> MaskFinder | None:
+    """For an environment that keeps its mask outside `info`: a function from an observation to that mask."""
+    if in_observation(env.observation_space, actions):
+        return lambda observation: observation[MASK]
     try:  # sb3-contrib asks for a method, which may lie under wrappers
         method = env.get_wrapper_attr("action_masks") if hasattr(env, "get_wrapper_attr") else env.action_masks
     except AttributeError:
-        method = None
+        return None
+    return (lambda _: method()) if actions.counts and callable(method) else None
 
-    def anywhere(observation: Any, info: Any) -> Any:
-        if (mask := in_info(observation, info)) is not None:
-            return mask
-        return observation[MASK] if observed else method()
 
-    def in_info(_: Any, info: Any) -> Any:
-        return info.get(MASK) if isinstance(info, dict) else None
-
-    if not actions.counts:
-        return lambda *_: None
-    return anywhere if observed or callable(method) else in_info
+def find_mask(observation: Any, info: Any, finder: MaskFinder | None) -> Any:
+    """The environment's mask, or None. One in `info` comes first."""
+    mask = info.get(MASK) if isinstance(info, dict) else None
+    return finder(observation) if mask is None and finder else mask
 
 
 def legal_choices(mask: Any, actions: ActionSpec) -> np.ndarray:

@@ -32,11 +32,11 @@ def _one_update(trainer: Trainer, signals: Signals) -> dict[str, Any]:
 
 
 def finish(trainer: Trainer, signals: Signals, started: float) -> dict[str, Any]:
+    seconds, trained = time.perf_counter() - started, trainer.progress.steps - trainer.resumed_from
     settle_best(trainer)
     signals.hold()
     trainer.saver.save()
     signals.release()
-    seconds, trained = time.perf_counter() - started, trainer.progress.steps - trainer.resumed_from
     timing = {"seconds": seconds, "steps_per_second": trained / seconds}
     if not trained:  # resumed with nothing left to do
         timing = {name: trainer.run.summary.get(name, value) for name, value in timing.items()}

@@ -13,7 +13,7 @@ from policygrad.training.progress import Progress
 
 SNAPSHOTS = 4
 # Between checkpoints, the policy alone is written as often as this share of the time allows.
-PUBLISHING_SHARE = 0.01
+PUBLISHING_SHARE = 0.005
 
 
 class Saver:

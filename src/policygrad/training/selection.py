@@ -18,11 +18,12 @@ from policygrad.training.plan import Plan
 
 # Far from the closing evaluation's seeds, so that the closing score of the best comes from other episodes.
 FIRST_SEED = 2**31
-EPISODES, COPIES = 8, 4
+EPISODES = 8
 # The share of the run's steps that evaluations may add, by default and where the user asks for their results.
-USUAL_SHARE, WANTED_SHARE = 0.03, 0.09
+USUAL_SHARE, WANTED_SHARE = 0.02, 0.09
 MOST_EVALUATIONS = 50
 COMPILED_STEP_COST = 0.25  # of a step that is also learned from
+SETUP_COST = 500  # in steps: binding the weights and seeding the copies
 SHORTEST_CAP = 50
 # What an episode is given where none has ended yet, and its score is wanted.
 UNKNOWN_LENGTH = 1000
@@ -79,7 +80,7 @@ class Selector:
 
     def is_due(self, schedule: Schedule, steps: int, longest: int) -> bool:
         settings = self._settings
-        if steps >= settings.steps and (self._wanted or settings.eval_every or schedule.last_step):
+        if steps >= settings.steps and (self._wanted or settings.eval_every):
             return True
         if settings.eval_every:
             return steps // settings.eval_every > schedule.last_step // settings.eval_every
@@ -130,7 +131,7 @@ class Selector:
         figures = {f"eval_info/{name}": value for name, value in mean_figures(played.figures).items()}
         if played.cut == self._episodes:  # it has no figures, and loses to any policy that has
             figures = {self._figure: math.nan}
-        return figures | {"eval_return": float(played.returns.mean())}, played.steps
+        return figures | {"eval_return": float(played.returns.mean())}, played.steps + SETUP_COST
 
     @property
     def _figure(self) -> str:
@@ -152,7 +153,7 @@ class Selector:
         if lender and lender.num_envs == 1:
             return lender
         try:
-            copies = min(COPIES, self._episodes, self._settings.num_envs)
+            copies = min(EPISODES, self._episodes, self._settings.num_envs)
             envs = self._opened.enter_context(open_vector_env(self._task, copies, self._settings))
             envs.reset([FIRST_SEED])  # workers make their copies only now
         except PolicygradError:
