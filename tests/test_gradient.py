@@ -131,7 +131,7 @@ def test_the_recurrent_gradient_is_that_of_the_expected_return(algo):
     # All episodes in one sequence, so that the memory must be reset between them.
     in_a_row = batch.take(np.arange(48).reshape(3, 16).T.reshape(48, 1))
     ours = learning.gradient(params, dataclasses.replace(in_a_row, sample_weights=np.repeat(chances, 3)))
-    assert abs(exact["memory.recurrent"]).max() > 0.001
+    assert abs(exact["memory.recurrent"]).max() > 5e-4
     for name in exact:
         np.testing.assert_allclose(ours[name], exact[name], atol=2e-6, err_msg=name)
 

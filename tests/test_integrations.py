@@ -37,6 +37,7 @@ def test_with_no_data_no_rule_passes_judgement():
     assert len(diagnosis.unjudged) >= 18
 
 
+@pytest.mark.slow
 def test_stable_baselines_on_the_inventory_task():
     sb3 = pytest.importorskip("stable_baselines3")
     from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize

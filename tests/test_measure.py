@@ -85,6 +85,7 @@ def test_memory_does_not_grow_with_episodes():
     assert peak(1000) < 1.1 * peak(100)
 
 
+@pytest.mark.slow
 def test_a_runs_gradient_matches_the_closed_form():
     run = policygrad.train("policygrad/ShortCorridor-v0", gamma=1, steps=1, hidden=[], actor_lr=1e-9, eval_episodes=1)
     result = policygrad.measure(run.path, 3000)

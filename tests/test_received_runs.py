@@ -33,7 +33,7 @@ def edit(file, **changes):
 def as_format_1(run, address):
     file = Path(address.rpartition(":")[0])
     digest = hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None
-    edit(f"{run}/run.json", env={"name": address.rpartition(":")[2], "address": address, "sha256": digest})
+    edit(f"{run}/run.json", format=1, env={"name": address.rpartition(":")[2], "address": address, "sha256": digest})
 
 
 @pytest.fixture

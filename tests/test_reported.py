@@ -259,7 +259,7 @@ def test_jaxs_settings_are_left_as_they_were(cartpole):
 
 def input_types(run):
     model = onnx.load(policygrad.export(run))
-    uses_float64 = "DOUBLE" in onnx.helper.printable_graph(model.graph) or any(
+    uses_float64 = "double" in onnx.printer.to_text(model.graph) or any(
         attribute.i == onnx.TensorProto.DOUBLE
         for node in model.graph.node
         for attribute in node.attribute
