@@ -73,3 +73,15 @@ def test_a_held_out_split_on_the_command_line():
     scores = cli_json("eval", "run", "--env-arg", "split=test")
     assert scores["greedy"] == trained["held_out"]["greedy"] == pytest.approx(scores["info"]["profit"])
     assert scores["greedy"] != trained["evaluation"]["greedy"]
+
+
+def test_longer_episodes_on_other_data_are_scored_whole():
+    class Lasts(reported.Lamp):
+        def __init__(self, length=10):
+            self.length = length
+
+        def over(self):
+            return self.t == self.length
+
+    run = policygrad.train(Lasts, steps=4000)
+    assert policygrad.evaluate(run, 2, env=Lasts, env_args={"length": 300})["greedy"] == 300

@@ -61,6 +61,7 @@ def evaluate(
         "random_info": mean_figures(results["random"].figures),
         "episodes": episodes,
         "cut_episodes": sum(result.cut for result in results.values()),
+        "cut_greedy_episodes": results["greedy"].cut,
         "step_cap": cap,
     }
 

@@ -20,7 +20,11 @@ def load_stored(
     settings = run.settings.changed(env_args=run.settings.env_args | dict(env_args or {}))
     policy, task = Policy.from_saved(saved), open_recorded(run, env, settings)
     policy.check_fits(task.observations, task.actions, task.name)
-    return policy, task, task.limit or run.summary.get("evaluation", {}).get("step_cap", STEP_CAP)
+    closing = run.summary.get("evaluation", {})
+    cap = closing.get("step_cap", STEP_CAP)
+    # Episodes that all ended in the closing evaluation may be longer on other data, and must not be cut for that.
+    is_elsewhere = env is not None or bool(env_args)
+    return policy, task, task.limit or (max(cap, STEP_CAP) if is_elsewhere or not closing.get("cut_episodes") else cap)
 
 
 @contextlib.contextmanager

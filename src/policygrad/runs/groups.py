@@ -82,7 +82,8 @@ def common_measure(groups: Sequence[Group]) -> str:
     if not all("greedy" in evaluation for evaluation in evaluations):
         return common_metric(groups)
     caps = {evaluation.get("step_cap") for evaluation in evaluations}
-    if len(caps) == 1 or not any(evaluation.get("cut_episodes") for evaluation in evaluations):
+    cut = [evaluation.get("cut_greedy_episodes", evaluation.get("cut_episodes")) for evaluation in evaluations]
+    if len(caps) == 1 or not any(cut):
         return "greedy"
     # A return that was cut short grows with the cap. And where episodes stopped ending, the logged returns are old.
     still_ending = all(
