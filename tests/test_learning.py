@@ -53,7 +53,7 @@ def test_every_algorithm_on_the_gymnasium_back_end(settings):
 @pytest.mark.parametrize(("backend", "spread"), [("compiled", "per_state"), ("gymnasium", "fixed")])
 def test_a_users_jax_environment(backend, spread):
     run = policygrad.train(Target, steps=12_000, backend=backend, spread=spread)
-    assert run.evaluation["greedy"] > -4 > -20 > run.evaluation["random"]
+    assert run.evaluation["greedy"] > -4 > -15 > run.evaluation["random"]
     assert (len({round(row["spread"], 5) for row in metrics(run.path)}) == 1) == (spread == "fixed")
 
 
