@@ -33,7 +33,7 @@ class Model:
     def node(self, kind: str, *operands: Operand, **attributes: Any) -> str:
         names = [self._name(operand) for operand in operands]
         result = f"/{kind}_{len(self._nodes)}"
-        self._nodes.append(self._onnx.helper.make_node(kind, names, [result], **attributes))
+        self._nodes.append(self._onnx.helper.make_node(kind, names, [result], name=result, **attributes))
         return result
 
     def cast(self, value: str, dtype: Any) -> str:
