@@ -65,7 +65,7 @@ class CNN(Part):
         dense = jax.nn.relu(self._dense.apply(params, Features(grid.reshape(-1, rows * columns * FILTERS))))
         return jnp.concatenate([dense, whereabouts], axis=1)
 
-    def _whereabouts(self, grid: Array) -> jax.Array:
+    def _whereabouts(self, grid: Array) -> Array:
         """Each channel's first moments: for a lone thing, its row and column. An even background adds nothing."""
         places = math.prod(self._grid)
         coordinates = np.stack(np.meshgrid(*(np.linspace(-1, 1, length) for length in self._grid), indexing="ij"))

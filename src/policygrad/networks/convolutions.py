@@ -32,7 +32,7 @@ def _evaluate(closed: Any, arguments: Sequence[Any]) -> list[Any]:
         if equation.primitive.name == "jit":
             results = _evaluate(params["jaxpr"], operands)
         elif equation.primitive.name == "conv_general_dilated" and _is_plain(params):
-            results = [_convolution(*operands, params)]
+            results = [_convolution(operands[0], operands[1], params)]
         else:
             one = jaxpr.replace(constvars=[], invars=_variables(equation), outvars=equation.outvars, eqns=[equation])
             results = jax.core.eval_jaxpr(one, [], *(values[variable] for variable in one.invars))
