@@ -182,7 +182,13 @@ class Settings(BaseModel):
     target_return: Annotated[Number | None, OrNone] = None
     """Stop once the last 20 training episodes average this."""
     start_from: Annotated[Folder | None, OrNone] = None
-    """An earlier run whose policy, critic and normalisers this one starts with."""
+    """The policy, critic and normalisers to start with: an earlier run, or a file such as RUN/best.safetensors."""
+    controller: Annotated[str | None, OrNone] = None
+    """A rule to beat, as FILE.py:function from observation to action. It plays the closing episodes too."""
+    imitate: Annotated[str | None, OrNone] = None
+    """A rule to start from, as FILE.py:function. The policy clones it, and then improves on it."""
+    imitate_steps: Annotated[Size, Field(le=10**6)] = 8000
+    """Steps that this rule plays for the policy to clone. They count towards steps, and take at most half of them."""
     audit: bool = True
     """Experiment on the environment for a second or so before training. Turn it off for real hardware."""
     tensorboard: bool = False
@@ -204,6 +210,10 @@ class Settings(BaseModel):
     @property
     def has_held_out_env(self) -> bool:
         return bool(self.eval_env or self.eval_env_args)
+
+    @property
+    def imitates(self) -> bool:
+        return self.imitate is not None
 
     def changed(self, **changes: Any) -> "Settings":
         return validate(self.model_dump() | changes)
