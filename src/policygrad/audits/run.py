@@ -70,12 +70,12 @@ def run_audit(
 def quick_audit(subject: Subject, seed: int = 0, steps: int = QUICK_STEPS, seconds: float = QUICK_SECONDS) -> Audit:
     """The audit that comes before training. It leaves a failing environment for the trainer to report."""
     if not subject.copyable:
-        return not_made(subject, "it cannot be copied, and experiments on the only one could change the run")
+        return not_made(subject.name, "it cannot be copied, and experiments on the only one could change the run")
     try:
         return run_audit(subject, seed, steps, seconds, patience=0)
     except Exception as error:
         reason = str(error) if isinstance(error, EnvironmentFault) else describe(error)
-        return not_made(subject, reason.rstrip("."))
+        return not_made(subject.name, reason.rstrip("."))
 
 
 class Auditor:
@@ -112,5 +112,5 @@ def _ranked(symptoms: dict[Check, Symptom]) -> list[Finding]:
     ]
 
 
-def not_made(subject: Subject, reason: str) -> Audit:
-    return Audit(subject.name, [], [], {check.id: reason for check in CHECKS}, 0, False)
+def not_made(name: str, reason: str) -> Audit:
+    return Audit(name, [], [], {check.id: reason for check in CHECKS}, 0, False)

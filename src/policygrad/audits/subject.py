@@ -1,12 +1,18 @@
 """All that an audit knows of an environment beforehand."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+
 from policygrad.audits.generators import globals_kept
+from policygrad.envs.copying import copy_env
+from policygrad.envs.opening import gymnasium_vector_env
 from policygrad.envs.source import Source
-from policygrad.envs.task import Task
+from policygrad.envs.task import Task, close_quietly
+from policygrad.errors import BadInput
 from policygrad.settings import Settings
 
 
@@ -23,6 +29,10 @@ class Subject:
 
     @classmethod
     def of(cls, task: Task) -> "Subject":
+        """Raises BadInput for a vector environment that cannot be audited."""
+        if task.num_envs:
+            with globals_kept():
+                return cls(task.name, _maker_of_one(task), task.limit)
         return cls(task.name, task.make, task.limit, task.copyable or task.is_jax, pure=task.is_jax)
 
     @classmethod
@@ -30,3 +40,20 @@ class Subject:
         settings = Settings().changed(env_args=env_args or {}, max_episode_steps=max_episode_steps)
         with globals_kept():
             return cls.of(Task.open(Source.of(env), settings))
+
+
+def _maker_of_one(task: Task) -> Callable[[], Any]:
+    """What made a vector environment's first copy. Under a vector wrapper, that is not the task that is learned."""
+    with gymnasium_vector_env(task) as env:
+        if type(env) not in (SyncVectorEnv, AsyncVectorEnv):
+            raise BadInput(
+                f"{task.name} is a vector environment that is batched or wrapped as a whole, and the audit needs a "
+                "single one. Give it one of those."
+            )
+        make: Callable[[], Any] = env.env_fns[0]
+    first, second = make(), make()
+    if first.unwrapped is second.unwrapped:  # as from `lambda: env`
+        return functools.partial(copy_env, first)
+    close_quietly(first)
+    close_quietly(second)
+    return make

@@ -9,14 +9,16 @@ from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.state import Agent
 from policygrad.arrays import Arrays, HostArrays
 from policygrad.collect.acting import EXTRA, HostActing
+from policygrad.collect.backlog import Backlog, Step
 from policygrad.collect.recording import Recording
 from policygrad.collect.runner import Collected
+from policygrad.envs.lockstep import LockstepVectorEnv
 from policygrad.envs.vector import VectorEnv
 from policygrad.inference.noise import Noise
 from policygrad.rollout import GOES_ON, Rollout
 from policygrad.spaces.actions import CHOICES, RANGES
 from policygrad.spaces.masks import MASK
-from policygrad.spaces.observations import NUMBERS
+from policygrad.spaces.observations import NUMBERS, centred
 
 # Each new shape compiles anew. So final inputs get room for one step in this many, or else for every step.
 STEPS_PER_FINAL = 8
@@ -41,19 +43,24 @@ class HostRunner:
     def restart(self, seeds: Sequence[int]) -> None:
         """Begin new episodes in the first `len(seeds)` copies, and let the others rest."""
         self._observations, self._playing = self._envs.reset(seeds).observations, range(len(seeds))
+        self._backlog = Backlog(self._envs.num_envs, self._actions.all_legal)
         empty = self._algorithm.network.initial_memory()
         self._memory = {name: np.zeros((self._envs.num_envs, *like.shape), like.dtype) for name, like in empty.items()}
 
     def collect(self, agent: Agent, state: object, noise: Noise, rng: np.random.Generator) -> Collected:
-        return self.play(agent, noise, self._algorithm.traits.whole_episodes)
+        envs, whole_episodes = self._envs, self._algorithm.traits.whole_episodes
+        if isinstance(envs, LockstepVectorEnv) and whole_episodes:
+            return self._play_from_reset(agent, noise, rng)
+        if isinstance(envs, LockstepVectorEnv) and envs.resets_late:
+            return self._play_around_resets(envs, agent, noise)
+        return self.play(agent, noise, whole_episodes)
 
     def play(self, agent: Agent, noise: Noise, whole_episodes: bool) -> Collected:
         """With `whole_episodes`, each copy rests once its episode ends, and the rollout is padded."""
-        steps, num_envs = noise.steps, noise.num_envs
-        record = Recording(self._spec.empty(numbers=np.float32) | _rows(self._memory, 0), steps, num_envs)
+        record = self._recording(noise)
         observations, memory, active = self._observations, self._memory, list(self._playing)
         members, step, origin, masked = self._actions.members, self._envs.step, self.origin, None
-        for time in range(steps):
+        for time in range(noise.steps):
             if masked != (MASK in observations):  # at the first step, and when a first mask comes late
                 masked = MASK in observations
                 act = self._acting.bind(agent, masked)
@@ -81,6 +88,40 @@ class HostRunner:
             if record.final_slot[time, env] == GOES_ON:
                 record.keep_final(time, env, _rows(observations | memory, env), {})
         return Collected(self._rollout(record, noise, whole_episodes), None, record.figures)
+
+    def _play_from_reset(self, agent: Agent, noise: Noise, rng: np.random.Generator) -> Collected:
+        """Whole episodes of copies that cannot rest. One that outlasts the window is truncated there."""
+        self.restart(rng.integers(2**31, size=noise.num_envs).tolist())
+        collected = self.play(agent, noise, whole_episodes=True)
+        rollout = collected.rollout
+        truncated = np.array(rollout.truncated)
+        truncated[-1] |= ~rollout.terminated[-1]
+        return collected._replace(rollout=rollout._replace(truncated=truncated))
+
+    def _play_around_resets(self, envs: LockstepVectorEnv, agent: Agent, noise: Noise) -> Collected:
+        """Step until every copy has enough real steps. Those that a copy has over go into the next rollout."""
+        backlog, everyone, masked = self._backlog, range(noise.num_envs), None
+        played, before = np.zeros(noise.num_envs, int), _copied(self._observations) | self._memory
+        while backlog.shortest < noise.steps:
+            if masked != (MASK in before):
+                masked = MASK in before
+                act = self._acting.bind(agent, masked)
+            own_noise, is_real = _noise_after(played, noise), ~envs.resetting
+            outputs = act(centred(before, self.origin) | own_noise.draws)
+            self._observations, rewards, ends = envs.step(self._actions.members(outputs), everyone)
+            self._memory = {name: outputs[name].copy() for name in self._memory}
+            finals = {end.env: end._replace(final_obs=end.final_obs | _rows(self._memory, end.env)) for end in ends}
+            for part in self._memory.values():
+                part[~is_real] = part[list(finals)] = 0
+            after = _copied(self._observations) | self._memory
+            backlog.add(Step(before, outputs, own_noise.given, rewards, after, finals, is_real), noise.steps)
+            played, before = played + is_real, after
+        record = self._recording(noise)
+        given = backlog.move_to(record, self.origin)
+        return Collected(self._rollout(record, noise._replace(given=given), False), None, record.figures)
+
+    def _recording(self, noise: Noise) -> Recording:
+        return Recording(self._spec.empty(numbers=np.float32) | _rows(self._memory, 0), noise.steps, noise.num_envs)
 
     def _rollout(self, record: Recording, noise: Noise, whole_episodes: bool) -> Rollout:
         steps, num_envs = record.rewards.shape
@@ -115,6 +156,17 @@ class HostRunner:
 
 def _rows(arrays: HostArrays, index: int) -> HostArrays:
     return {name: array[index].copy() for name, array in arrays.items()}
+
+
+def _copied(arrays: HostArrays) -> HostArrays:
+    return {name: array.copy() for name, array in arrays.items()}
+
+
+def _noise_after(played: np.ndarray, noise: Noise) -> Noise:
+    """`[env, ...]`: each copy's next row. One that has used up its column goes on with its neighbour's."""
+    laps, times = np.divmod(played, noise.steps)
+    envs = (np.arange(noise.num_envs) + laps) % noise.num_envs
+    return Noise(*({name: array[times, envs] for name, array in part.items()} for part in noise))
 
 
 def padded_length(steps: int) -> int:

@@ -14,11 +14,13 @@ from PIL import Image
 
 from policygrad.arrays import HostArrays
 from policygrad.collect.evaluate import play, policy_player
-from policygrad.envs.serial import SerialVectorEnv
+from policygrad.envs.lockstep import LockstepVectorEnv
+from policygrad.envs.opening import open_vector_env
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput, describe
 from policygrad.inference.policy import Policy
 from policygrad.runs.outputs import MAKER
+from policygrad.settings import Settings
 
 MAX_FRAMES = 600
 MAX_SIDE = 640
@@ -39,22 +41,30 @@ def _without_display() -> Iterator[None]:
 @_without_display()
 def record_video(task: Task, policy: Policy, seed: int, cap: int, timeout: float) -> tuple[bytes, float]:
     """The GIF and the episode's return. A long episode keeps every second frame, or every fourth, and so on."""
-    try:
-        vector_env = SerialVectorEnv(
-            dataclasses.replace(task, arguments=task.arguments | {"render_mode": "rgb_array"}), 1, timeout
-        )
-    except BadInput:
-        vector_env = SerialVectorEnv(task, 1, timeout)  # it takes no render_mode, but may draw all the same
+    with contextlib.ExitStack() as stack:
+        settings = Settings().changed(backend="gymnasium", worker_timeout=timeout)
+        try:
+            drawing = dataclasses.replace(task, arguments=task.arguments | {"render_mode": "rgb_array"})
+            envs = stack.enter_context(open_vector_env(drawing, 1, settings))
+        except BadInput:  # it takes no render_mode, but may draw all the same
+            envs = stack.enter_context(open_vector_env(task, 1, settings))
+        return _film(task.name, envs, policy, seed, cap)
+
+
+def _film(name: str, envs: Any, policy: Policy, seed: int, cap: int) -> tuple[bytes, float]:
+    is_batched = isinstance(envs, LockstepVectorEnv)
+    env = envs.env if is_batched else envs.envs[0]
     frames: list[Image.Image] = []
-    act, seen, stride = policy_player(policy)(1), 0, 1
+    act, seen, stride = policy_player(policy)(envs.num_envs), 0, 1
 
     def draw_and_act(observations: HostArrays) -> Sequence[Any]:
         nonlocal seen, stride
         if seen % stride == 0:
             try:
-                image = Image.fromarray(np.asarray(vector_env.envs[0].render(), np.uint8)).convert("RGB")
+                pixels = env.render()[0] if is_batched else env.render()
+                image = Image.fromarray(np.asarray(pixels, np.uint8)).convert("RGB")
             except Exception as error:
-                raise BadInput(f"Cannot film {task.name} ({describe(error)}). {_cure(error)}") from error
+                raise BadInput(f"Cannot film {name} ({describe(error)}). {_cure(error)}") from error
             image.thumbnail((MAX_SIDE, MAX_SIDE))
             frames.append(image.quantize(method=Image.Quantize.FASTOCTREE))
             if len(frames) == MAX_FRAMES:
@@ -62,9 +72,8 @@ def record_video(task: Task, policy: Policy, seed: int, cap: int, timeout: float
         seen += 1
         return act(observations)
 
-    with contextlib.closing(vector_env):
-        episode = play(vector_env, lambda num_envs: draw_and_act, 1, cap, seed)
-        rate = getattr(vector_env.envs[0], "metadata", {}).get("render_fps") or 30
+    episode = play(envs, lambda num_envs: draw_and_act, 1, cap, seed)
+    rate = getattr(env, "metadata", {}).get("render_fps") or 30
     gif = io.BytesIO()
     duration = min(max(20, round(1000 * stride / rate)), 1000)
     frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0, comment=MAKER)

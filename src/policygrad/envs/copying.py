@@ -4,9 +4,12 @@ import contextlib
 import copy
 import gc
 from collections.abc import Iterator
+from multiprocessing.connection import Connection
 from pathlib import Path
 from types import CellType, FunctionType, ModuleType
 from typing import Any
+
+from gymnasium.utils import EzPickle
 
 from policygrad.envs import code
 from policygrad.envs.identity import global_names
@@ -22,7 +25,10 @@ def layers(env: Any) -> list[Any]:
 
 def copy_env(env: Any) -> Any:
     """`deepcopy` shares functions, so one that reads the original is rebuilt here to read the copy."""
-    parts = {id(part) for part in _reachable(env, through_functions=False) if _has_state(part)}
+    held = list(_reachable(env, through_functions=False))
+    if any(isinstance(part, Connection) for part in held):  # a copy would use the same pipe, and close it
+        raise TypeError("it talks to another process")
+    parts = {id(part) for part in held if _has_state(part)}
     tied = [part for part in _reachable(env) if isinstance(part, FunctionType) and _leads_to(part, parts)]
     memo: dict[int, Any] = {id(function): _blank(function) for function in tied}
     twin = copy.deepcopy(env, memo)
@@ -38,6 +44,16 @@ def copy_env(env: Any) -> Any:
             with contextlib.suppress(ValueError):  # an empty cell
                 new.cell_contents = follow(old.cell_contents)
     return twin
+
+
+def copy_loses_changes(env: Any) -> bool:
+    """Whether a part of a copy would be rebuilt from its constructor's arguments, without any later change."""
+    return bool(held_by(env, EzPickle))
+
+
+def held_by(holder: Any, kind: type) -> list[Any]:
+    """The objects of a kind that something leads to, also through a function's variables."""
+    return [part for part in _reachable(holder) if issubclass(type(part), kind)]
 
 
 def _blank(function: FunctionType) -> FunctionType:

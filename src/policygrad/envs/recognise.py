@@ -7,6 +7,7 @@ from pathlib import Path
 from policygrad.envs import code
 
 BASES = {"Env", "JaxEnv", "VectorEnv", "Wrapper", "ObservationWrapper", "ActionWrapper", "RewardWrapper"}
+BASES |= {"SyncVectorEnv", "AsyncVectorEnv", "VectorWrapper", "Environment"}
 MAKERS = {"make", "make_vec"}
 LIBRARIES = {"gymnasium", "gymnax", "policygrad"}
 MAX_DEPTH, MAX_NAMES = 8, 200
@@ -45,7 +46,8 @@ def _makes_environment(file: Path, name: str, seen: set[tuple[Path, str]]) -> bo
                 return True
             continue
         if isinstance(found, ast.ClassDef):
-            if {getattr(member, "name", "") for member in found.body} >= {"reset", "step"}:
+            methods = {getattr(member, "name", "") for member in found.body}
+            if methods >= {"reset", "step"} or methods >= {"reset_env", "step_env"}:
                 return True
             leads = found.bases
         elif isinstance(found, ast.FunctionDef):

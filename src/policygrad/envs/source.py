@@ -13,8 +13,8 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from policygrad import runtime
-from policygrad.envs import code, tasks
-from policygrad.envs.copying import copy_env
+from policygrad.envs import code, gymnax_env, tasks
+from policygrad.envs.copying import copy_env, held_by
 from policygrad.envs.identity import Identity, Survey
 from policygrad.envs.importing import file_of, forget_edited, import_member, import_place
 from policygrad.envs.patches import Patch
@@ -47,8 +47,7 @@ class Source:
         if isinstance(env, str | Path):
             return _from_text(str(env), project)
         if _is_instance(env):
-            spec = getattr(env, "spec", None)
-            return cls(spec.id if spec else type(getattr(env, "unwrapped", env)).__name__, None, given=env)
+            return cls(_instance_name(env), None, given=env)
         if not callable(env):
             raise BadInput(f"{env!r:.60} is no environment. Give an id, a class, a function or an instance.")
         return _from_callable(env)
@@ -78,14 +77,29 @@ class Source:
 
     @property
     def is_instance(self) -> bool:
-        return _is_instance(self.given)
+        return _is_instance(self.given) or isinstance(self.target, gym.vector.VectorEnv)
+
+    def is_users(self, env: Any) -> bool:
+        """Whether what `make` gave is the user's own object, which we must not close."""
+        return self.is_instance or any(getattr(env, "unwrapped", env) is held for held in self._held_vector_envs)
 
     def make(self, arguments: dict[str, Any], limit: int | None = None, original: bool = False) -> Any:
         """A new environment. An instance is copied, unless the `original` is asked for."""
-        if self.is_instance:
+        _ = self._held_vector_envs  # before a function can add to them
+        env = self._make(arguments, limit, original)
+        return gymnax_env.GymnaxEnv(env, limit) if gymnax_env.is_gymnax(env) else env
+
+    @cached_property
+    def _held_vector_envs(self) -> list[Any]:
+        """Those that a function may return without making them, as `lambda: envs` does."""
+        return held_by(self.target, gym.vector.VectorEnv) if callable(self.target) else []
+
+    def _make(self, arguments: dict[str, Any], limit: int | None, original: bool) -> Any:
+        is_pure = gymnax_env.is_gymnax(self.target)
+        if self.is_instance or is_pure:
             if arguments:
                 raise BadInput(f"An instance of {self.name} is already made, so it takes no env_args. Pass its class.")
-            return self.given if original else copy_env(self.given)
+            return self.target if original or is_pure else copy_env(self.target)
         try:
             if isinstance(self.target, EnvSpec):
                 # Our own checks cover every step, and Gymnasium's would only warn about the first.
@@ -182,4 +196,11 @@ def _users_entry_point(spec: EnvSpec) -> str | None:
 
 
 def _is_instance(env: Any) -> bool:
-    return not isinstance(env, type) and hasattr(env, "step")
+    return (not isinstance(env, type) and hasattr(env, "step")) or gymnax_env.is_gymnax(env)
+
+
+def _instance_name(env: Any) -> str:
+    if gymnax_env.is_gymnax(env):
+        return gymnax_env.name_of(env)
+    spec = getattr(env, "spec", None)
+    return str(spec.id) if spec else type(getattr(env, "unwrapped", env)).__name__

@@ -7,12 +7,13 @@ from typing import Any
 
 import gymnasium as gym
 
+from policygrad.envs import gym_vector
 from policygrad.envs.identity import Identity
 from policygrad.envs.jax_env import AsGymnasium, JaxEnv
 from policygrad.envs.patches import CLASSIC_CONTROL, in_entry_point
 from policygrad.envs.source import Source
 from policygrad.envs.time_limit import ImposedLimit, declared_limit
-from policygrad.errors import BadInput
+from policygrad.errors import BadInput, log
 from policygrad.settings import Settings
 from policygrad.spaces.actions import ActionSpec
 from policygrad.spaces.observations import ObservationSpec, PictureRule
@@ -40,31 +41,31 @@ class Task:
     actions: ActionSpec
     is_jax: bool = False
     copyable: bool = True
+    num_envs: int | None = None
+    """For one of Gymnasium's vector environments, the copies that it steps together."""
 
     @classmethod
     def open(cls, source: Source, settings: Settings) -> "Task":
         env = source.make(settings.env_args, settings.max_episode_steps, original=True)
         try:
-            if isinstance(env, gym.vector.VectorEnv) or hasattr(env, "step_async"):
-                raise BadInput("it is a vector environment. Pass a single one, and set num_envs")
-            if hasattr(env, "possible_agents"):
-                raise BadInput(
-                    "it is a PettingZoo environment, for several agents, and policygrad trains one. Wrap it in a "
-                    "gymnasium.Env that plays one agent and moves the others itself"
-                )
-            if not all(hasattr(env, name) for name in ("observation_space", "action_space", "reset", "step")):
-                raise BadInput("an environment needs observation_space, action_space, reset and step")
+            is_vector, is_jax = isinstance(env, gym.vector.VectorEnv), isinstance(env, JaxEnv)
+            observation_space, action_space = gym_vector.single_spaces(env) if is_vector else _spaces(env)
             picture_rule = PICTURE_RULES.get(settings.network, "recognised")
-            specs = ObservationSpec(env.observation_space, picture_rule), ActionSpec(env.action_space)
-            is_jax = isinstance(env, JaxEnv)
-            declared = env.max_episode_steps if is_jax else declared_limit(env)
+            specs = ObservationSpec(observation_space, picture_rule), ActionSpec(action_space)
+            if is_vector and gym_vector.autoreset_mode(env) is None:
+                log.warning(f"{source.name} has no metadata['autoreset_mode'], so Gymnasium's NEXT_STEP is assumed.")
+            if is_vector:
+                declared, num_envs = gym_vector.declared_limit(env), int(env.num_envs)
+            else:
+                declared, num_envs = env.max_episode_steps if is_jax else declared_limit(env), None
         except BadInput as error:
             raise BadInput(f"Cannot use {source.name}: {error}.") from None
         finally:
-            if not source.is_instance:
+            if not source.is_users(env):
                 close_quietly(env)
         imposed = settings.max_episode_steps
-        return cls(source, settings.env_args, imposed, imposed or declared, *specs, is_jax, _is_copyable(source))
+        copyable = is_vector or _is_copyable(source)
+        return cls(source, settings.env_args, imposed, imposed or declared, *specs, is_jax, copyable, num_envs)
 
     @property
     def name(self) -> str:
@@ -76,6 +77,7 @@ class Task:
 
     def make(self, **extra_arguments: Any) -> Any:
         """One copy with Gymnasium's interface, which truncates its episodes at the task's limit."""
+        assert not self.num_envs
         env = self.source.make(self.arguments | extra_arguments, self.imposed_limit, original=not self.copyable)
         if self.is_jax:
             env = AsGymnasium(env)
@@ -99,13 +101,29 @@ class Task:
     def compiled(self) -> JaxEnv:
         from policygrad.envs.twins import TWINS
 
-        return self.source.make(self.arguments, original=True) if self.is_jax else TWINS[self.name]
+        return self.source.make(self.arguments, self.imposed_limit, original=True) if self.is_jax else TWINS[self.name]
 
 
 def close_quietly(env: Any) -> None:
     """A failure to close must not hide a result, or the error that led here."""
     with contextlib.suppress(Exception):
         env.close()
+
+
+def _spaces(env: Any) -> tuple[gym.Space, gym.Space]:
+    if hasattr(env, "step_async"):
+        raise BadInput(
+            "it is a VecEnv of Stable-Baselines3's kind. Pass the id or the function that makes one environment, with "
+            f"num_envs={getattr(env, 'num_envs', 'N')}. What VecNormalize does is built in"
+        )
+    if hasattr(env, "possible_agents"):
+        raise BadInput(
+            "it is a PettingZoo environment, for several agents, and policygrad trains one. Wrap it in a "
+            "gymnasium.Env that plays one agent and moves the others itself"
+        )
+    if not all(hasattr(env, name) for name in ("observation_space", "action_space", "reset", "step")):
+        raise BadInput("an environment needs observation_space, action_space, reset and step")
+    return env.observation_space, env.action_space
 
 
 def _is_copyable(source: Source) -> bool:

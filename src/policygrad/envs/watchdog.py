@@ -21,7 +21,7 @@ class Watchdog:
         self.call: object = None
         self.hung_at: str | None = None
         """Set just before the main thread is interrupted."""
-        self._name, self._timeout = name, timeout
+        self._name, self.timeout = name, timeout
         self._watched, self._closed = threading.get_ident(), threading.Event()
         self._can_interrupt = self._watched == threading.main_thread().ident
         # A process that was started in the background ignores the signal, and so do its workers.
@@ -41,13 +41,13 @@ class Watchdog:
 
     def _watch(self) -> None:
         """It counts its own looks and reads no clock, so a laptop that slept has not hung."""
-        interval, seen, waited, warned = min(self._timeout / 4, 0.5), None, 0.0, False
+        interval, seen, waited, warned = min(self.timeout / 4, 0.5), None, 0.0, False
         while not self._closed.wait(interval):
             call = self.call
             waited, seen = waited + interval if call is not None and call is seen else 0.0, call
-            if waited < min(WARN_SECONDS, self._timeout) or not (place := self._place()):
+            if waited < min(WARN_SECONDS, self.timeout) or not (place := self._place()):
                 continue
-            if waited >= self._timeout and self._can_interrupt:
+            if waited >= self.timeout and self._can_interrupt:
                 self.hung_at = place
                 return _interrupt_main()
             if not warned:

@@ -44,9 +44,12 @@ def _is_stock(task: Task) -> bool:
 
 
 def _audit(task: Task) -> Record:
-    subject = Subject.of(task)
+    try:
+        subject = Subject.of(task)
+    except Exception:
+        return not_made(task.name, "it is a vector environment with no single one to try").as_dict()
     if _is_stock(task):
-        return not_made(subject, "it is one of Gymnasium's own, unchanged").as_dict() | {"stock": True}
+        return not_made(task.name, "it is one of Gymnasium's own, unchanged").as_dict() | {"stock": True}
     if subject.pure or not subject.copyable:
         return quick_audit(subject).as_dict()
     # In this process the experiments would change a class's counter or a module's cache, and with it the run.
@@ -55,7 +58,7 @@ def _audit(task: Task) -> Record:
             child.send("audit", subject)
             return dict(child.receive(PATIENCE_SECONDS))
     except Exception as error:
-        return not_made(subject, f"it did not run in another process ({describe(error)})").as_dict()
+        return not_made(task.name, f"it did not run in another process ({describe(error)})").as_dict()
 
 
 def _show(record: Record, has_memory: bool) -> None:

@@ -25,6 +25,8 @@ def conflict(kind: type[Algorithm], task: Task, settings: Settings) -> str | Non
         return f"memory gru needs an on-policy algorithm, and {settings.algo} learns from replay. Use --memory stack:4"
     if settings.network == "cnn" and not task.observations.pictures:
         return f"network cnn needs an observation of two to four axes, and {task.name} has none. Use --network auto"
+    if task.num_envs and (reason := _vector_conflict(task, settings)):
+        return f"{task.name} is a vector environment{reason}"
     if not task.copyable and (settings.num_envs > 1 or settings.workers):
         return (
             f"This instance of {task.name} cannot be copied. Set num_envs=1 and no workers, or pass a function that "
@@ -34,6 +36,16 @@ def conflict(kind: type[Algorithm], task: Task, settings: Settings) -> str | Non
         return f"{settings.workers} workers cannot share {settings.num_envs} environments. Use fewer"
     if (figure := settings.best_by.removeprefix("-")) != "return" and not figure.startswith("info/"):
         return f"best_by cannot be {settings.best_by}. Give return, or a figure from info, as in info/{figure}"
+    return None
+
+
+def _vector_conflict(task: Task, settings: Settings) -> str | None:
+    if settings.workers:
+        return ", which steps its copies itself. Leave workers out, or pass a single environment"
+    if settings.num_envs != task.num_envs:
+        return f" of {task.num_envs} copies, and num_envs is {settings.num_envs}. Make them equal"
+    if settings.max_episode_steps:
+        return ", which ends its episodes itself. Leave max_episode_steps out, and set the limit where you make it"
     return None
 
 

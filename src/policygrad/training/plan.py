@@ -170,6 +170,8 @@ def _fitted_to(task: Task, resolved: Resolved) -> dict[str, Any]:
     fitted = resolved.defaults_for(*(kind for kind, applies in kinds.items() if applies))
     if algorithm_named(settings.algo).traits.whole_episodes:
         fitted["rollout_steps"] = min(task.limit or settings.rollout_steps, MAX_EPISODE_CAP)
+    if task.num_envs:
+        return fitted | {"num_envs": task.num_envs}
     if not task.copyable:
         return {"num_envs": 1, "rollout_steps": settings.batch_size} | fitted
     return fitted | ({"num_envs": settings.workers} if settings.workers > settings.num_envs else {})
