@@ -3,7 +3,19 @@
 import argparse
 import importlib
 
-NAMES = ("speed", "scaling", "scores", "shapes", "defaults", "auto_lam", "doctor", "audit", "folklore", "lessons")
+NAMES = (
+    "speed",
+    "scaling",
+    "scores",
+    "shapes",
+    "defaults",
+    "auto_lam",
+    "doctor",
+    "audit",
+    "folklore",
+    "lessons",
+    "tune",
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; all by default")

@@ -97,6 +97,21 @@ def test_a_sweep_outlives_a_failure_resumes_and_confirms_its_winner():
     assert "another gamma" in cli(*arguments, "--gamma", 0.9, status=2).stderr
 
 
+def test_a_sweep_varies_an_argument_and_ranks_by_the_held_out_score():
+    """Longer episodes pay more in training. The held-out ones are all alike."""
+    grid = "--vary", "length=4,40", "--eval-env-arg", "length=7"
+    result = cli_json("sweep", f"{TESTS}/own_envs.py:Plain", *grid, "--steps", 2000, "--seeds", 1, "--jobs", 1)
+    assert result["measure"] == "held_out/return"
+    assert {cell["change"]["length"]: cell["mean"] for cell in result["cells"]} == {4: 7, 40: 7}
+    assert sorted(round(cell["area"] / 25) for cell in result["cells"]) == [0, 1]
+    for vary, fixed, words in [
+        ("lenght", {}, "Did you mean length"),
+        ("env.length", {"length": 3}, "varied and fixed"),
+    ]:
+        with pytest.raises(BadInput, match=words):
+            policygrad.sweep(f"{TESTS}/own_envs.py:Plain", {vary: [1, 2]}, env_args=fixed)
+
+
 def test_a_process_that_dies_fails_only_its_own_trial():
     cells = [{"trouble": "die"}, {"trouble": "none"}]
     result = policygrad.sweep(f"{TESTS}/own_envs.py:Troubled", {"env_args": cells}, seeds=1, steps=4000, jobs=1)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from policygrad.api.experiments import resume_seeds, run_lesson, sweep, train_seeds, try_change
     from policygrad.api.policies import evaluate, export, load, play
     from policygrad.api.training import Run, resume, train
+    from policygrad.api.tuning import tune
     from policygrad.check.leak import check_policy_loss
     from policygrad.check.verdict import check_gae
     from policygrad.envs.jax_env import JaxEnv
@@ -27,6 +28,7 @@ _HOMES = {
     "api.experiments": "resume_seeds run_lesson sweep train_seeds try_change",
     "api.policies": "evaluate export load play",
     "api.training": "Run resume train",
+    "api.tuning": "tune",
     "integrations.recorder": "Recorder",
     "integrations.sb3": "SB3Callback",
     "envs.jax_env": "JaxEnv",

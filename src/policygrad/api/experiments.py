@@ -7,14 +7,17 @@ from typing import Any
 
 from policygrad.api.progress import progress_bar
 from policygrad.api.training import Run, Runs, plan_run
+from policygrad.envs.source import Source
 from policygrad.errors import BadInput, Interrupted, shell
 from policygrad.experiments import sweep as sweeping
+from policygrad.experiments.axes import Axis
 from policygrad.experiments.changes import Experiment, each_and_all
 from policygrad.experiments.executors import Executor
 from policygrad.experiments.trials import Trial, check_count, seed_trials
 from policygrad.runs.folder import RunFolder, RunPath, check_free, fresh_path, is_run, runs_in
 from policygrad.settings import canonical
 from policygrad.training.auditing import audit_runs
+from policygrad.training.plan import Plan
 
 
 def train_seeds(
@@ -83,20 +86,29 @@ def sweep(
     preset: str | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Every combination of `vary`, on several seeds. The winner meets the runner-up again on fresh ones."""
+    """Every combination of `vary`, on several seeds. The winner meets the runner-up again on fresh ones.
+
+    A name in `vary` is a setting, or an argument of the environment such as `env.wear`.
+    """
     where = _where(settings)
-    if both := set(map(canonical, vary)) & set(map(canonical, settings)):
-        raise BadInput(f"{min(both)} is both varied and fixed. Keep one.")
+    fixed = {canonical(name): value for name, value in settings.items()}
+
+    def plan_with(cell: Mapping[Axis, Any]) -> Plan:
+        chosen = fixed
+        for axis in sorted(cell, key=lambda axis: axis.argument is not None):
+            chosen = axis.applied(cell[axis], chosen)
+        return plan_run(env, config, preset, chosen)
+
+    def source() -> Source:
+        return plan_with({}).task.source if env is None else Source.of(env)
+
+    axes = {Axis.named(name, source): values for name, values in vary.items()}
+    if both := [axis.name for axis in axes if axis.is_set_in(fixed)]:
+        raise BadInput(f"{both[0]} is both varied and fixed. Keep one.")
     if out is not None and is_run(Path(out).expanduser()):
         check_free(Path(out).expanduser())
     with executing(**where) as executor:
-        return sweeping.sweep(
-            lambda cell: plan_run(env, config, preset, settings | cell),
-            vary,
-            seeds,
-            _path(out),
-            executor,
-        )
+        return sweeping.sweep(plan_with, axes, seeds, _path(out), executor)
 
 
 def run_lesson(name: str, *, seeds: int | None = None, out: Path | str | None = None, **where: Any) -> dict[str, Any]:

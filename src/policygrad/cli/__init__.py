@@ -9,7 +9,7 @@ from typing import NoReturn, TextIO
 
 import click
 
-from policygrad.cli import analysis, audit, experiments, policies, training
+from policygrad.cli import analysis, audit, experiments, policies, training, tuning
 from policygrad.cli.options import CONTEXT, spell_out_switches
 from policygrad.errors import BadInput, Interrupted, PolicygradError, log, suggestion
 from policygrad.settings.model import FOREIGN_NAMES
@@ -28,7 +28,9 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     context_settings=CONTEXT,
-    commands=[*training.COMMANDS, *policies.COMMANDS, *audit.COMMANDS, *analysis.COMMANDS, *experiments.COMMANDS],
+    commands=[
+        command for part in (training, policies, audit, analysis, experiments, tuning) for command in part.COMMANDS
+    ],
 )
 @click.version_option(package_name="policygrad")
 def policygrad() -> None:

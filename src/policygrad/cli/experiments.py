@@ -8,10 +8,12 @@ import click
 import policygrad
 from policygrad.cli import options, text
 from policygrad.errors import BadInput, shell
-from policygrad.experiments.compare import in_words
+from policygrad.experiments.compare import MEASURES, in_words
 from policygrad.runs import journal as journals
 from policygrad.runs.files import write_atomically
 from policygrad.runs.outputs import check_output
+from policygrad.settings import canonical
+from policygrad.settings.literals import literal
 
 
 @click.command()
@@ -44,14 +46,17 @@ def try_change(changes: tuple[str, ...], **named: Any) -> dict[str, Any]:
 
 
 def _swept(result: dict[str, Any]) -> str:
+    from policygrad.experiments.trials import label
+
     rows = [
-        [cell["name"], cell["mean"], cell["area"], len(cell["scores"]), len(cell["troubles"])]
+        [label(cell["change"]), cell["mean"], cell["area"], len(cell["scores"]), len(cell["troubles"])]
         for cell in result["cells"]
     ]
-    lines = [text.table(["settings", "final return", "area", "finished", "failed"], rows)]
+    score = "final return" if result["measure"] in MEASURES else result["measure"]
+    lines = [text.table(["settings", score, "area", "finished", "failed"], rows)]
     lines += [trouble for cell in [*result["cells"], result["fresh"]] for trouble in cell["troubles"]]
     lines.append(
-        f"\nBest: {result['fresh']['name']}, which scores {text.number(result['fresh']['mean'])} on fresh seeds."
+        f"\nBest: {label(result['winner'])}, which scores {text.number(result['fresh']['mean'])} on fresh seeds."
     )
     if duel := result["confirmation"]:
         words = in_words(duel, ("the runner-up", "the winner"))
@@ -59,9 +64,24 @@ def _swept(result: dict[str, Any]) -> str:
     return "\n".join([*lines, f"Saved in {result['folder']}"])
 
 
+def _values(name: str, typed: str) -> list[Any]:
+    """A setting reads its own text. An environment's argument is read as `--env-arg` reads it."""
+    values = options.alternatives(typed)
+    try:
+        canonical(name)
+    except BadInput:
+        return list(map(literal, values))
+    return values
+
+
 @click.command()
 @click.argument("env", required=False)
-@click.option("--vary", multiple=True, metavar="NAME=V1,V2", help="A setting's values. For hidden, write 64x64,256.")
+@click.option(
+    "--vary",
+    multiple=True,
+    metavar="NAME=V1,V2",
+    help="The values of a setting or an argument. For hidden, write 64x64,256.",
+)
 @click.option("--seeds", type=int, default=3, help="Seeds per combination. 3 by default.")
 @click.option("--out", metavar="DIR", help="The sweep's folder. One under runs/ by default.")
 @options.config
@@ -71,7 +91,7 @@ def _swept(result: dict[str, Any]) -> str:
 @options.prints(_swept)
 def sweep(env: str | None, vary: tuple[str, ...], settings: dict[str, Any], **named: Any) -> dict[str, Any]:
     """Train a grid of settings times seeds. The same command again finishes what is left."""
-    grid = {name: options.alternatives(values) for name, values in options.pairs(vary, "--vary").items()}
+    grid = {name: _values(name, values) for name, values in options.pairs(vary, "--vary").items()}
     return policygrad.sweep(env, grid, **named, **settings)
 
 

@@ -27,8 +27,8 @@ KEPT_AT_HOME = ("run.json", "settings.json")
 
 
 class Parcel(NamedTuple):
-    sources: bytes
-    """The environment's and the named code's. Pickled, since they can be read only once that code has arrived."""
+    trial: bytes
+    """Pickled, since it can be read only once the code that it names has arrived."""
     project: Files
     """The environment's code and data, each under its whole path, so that all keep their places to one another."""
     working_folder: str
@@ -37,34 +37,47 @@ class Parcel(NamedTuple):
     """The arguments that are absolute paths, each with its name in `project`."""
     run: Files
     start: Files
-    plot: bool
 
 
-def on_ray(trials: list[Trial], address: str) -> Iterator[Trial]:
-    ray = import_extra("ray", "ray")
-    if address.startswith("ray://") and importlib.util.find_spec("grpc") is None:
-        raise BadInput("A ray:// address needs Ray's client. Run: pip install 'ray[client]'")
-    with contextlib.ExitStack() as stack:
-        if not ray.is_initialized():
+class RayPool:
+    def __init__(self, address: str) -> None:
+        self._ray = ray = import_extra("ray", "ray")
+        if address.startswith("ray://") and importlib.util.find_spec("grpc") is None:
+            raise BadInput("A ray:// address needs Ray's client. Run: pip install 'ray[client]'")
+        self._joined_here = not ray.is_initialized()
+        if self._joined_here:
             _check_reachable(address)
             try:
                 ray.init(address=address, logging_level="error", log_to_driver=False)
             except (ConnectionError, ValueError, RuntimeError) as error:
                 raise BadInput(f"Cannot join Ray at {address}: {describe(error)}. Check `ray status`.") from None
-            stack.callback(ray.shutdown)
-        remote = ray.remote(num_cpus=1, max_retries=RETRIES)(_execute)
-        pending = {remote.remote(_pack(trial)): trial for trial in trials}
-        while pending:
-            (ready,), _ = ray.wait(list(pending), num_returns=1)
-            trial = pending.pop(ready)
-            try:
-                files = ray.get(ready)
-            except ray.exceptions.RayError as error:
-                trial.fail(f"Ray could not finish it: {describe(getattr(error, 'cause', None) or error)}")
-            else:
-                with trial.run.locked():
-                    _write(trial.path, files)
-            yield trial
+        self.slots = max(1, int(ray.cluster_resources().get("CPU", 1)))
+        self._remote = ray.remote(num_cpus=1, max_retries=RETRIES)(_execute)
+        self._pending: dict[Any, Trial] = {}
+
+    def submit(self, trial: Trial) -> None:
+        self._pending[self._remote.remote(_pack(trial))] = trial
+
+    def wait(self, timeout: float | None = None) -> Trial | None:
+        ready, _ = self._ray.wait(list(self._pending), num_returns=1, timeout=timeout)
+        if not ready:
+            return None
+        trial = self._pending.pop(ready[0])
+        try:
+            files = self._ray.get(ready[0])
+        except self._ray.exceptions.RayError as error:
+            trial.fail(f"Ray could not finish it: {describe(getattr(error, 'cause', None) or error)}")
+        else:
+            with trial.run.locked():
+                _write(trial.path, files)
+        return trial
+
+    def close(self, save: bool = True) -> None:
+        """A trial's folder comes home only at its end, so there is nothing to save."""
+        for task in self._pending:
+            self._ray.cancel(task, force=True)
+        if self._joined_here:
+            self._ray.shutdown()
 
 
 def _check_reachable(address: str) -> None:
@@ -93,15 +106,15 @@ def _pack(trial: Trial) -> Parcel:
         elif path.is_file() and path.resolve() == file:  # it may be a link
             project[_portable(Path(os.path.normpath(path.absolute())))] = project[_portable(file)]
     roots, earlier = [code.module_root(name, file) for name, file in modules.items()], Path(settings.start_from or "")
+    named = {name: _relative(source) for name, source in named.items()}
     return Parcel(
-        cloudpickle.dumps((_relative(trial.source), {name: _relative(source) for name, source in named.items()})),
+        cloudpickle.dumps(dataclasses.replace(trial, source=_relative(trial.source), code={}, named_code=named)),
         project,
         _portable(Path.cwd()),
         [_portable(root) for root in dict.fromkeys(roots)],
         moved,
         _read(trial.path, trial.path.rglob("*")),
         _read(earlier, earlier.glob("*.*")) if settings.start_from else {},
-        trial.plot,
     )
 
 
@@ -123,8 +136,7 @@ def _execute(parcel: Parcel) -> Files:
         arguments = {name: _replaced(settings[name], places) for name in ("env_args", "eval_env_args")}
         write_json(run / "settings.json", settings | arguments)
         with _inside(project, parcel):
-            source, named_code = pickle.loads(parcel.sources)
-            Trial(run, source, parcel.plot, named_code=named_code).execute()
+            dataclasses.replace(pickle.loads(parcel.trial), path=run).execute()
         if not (run / "summary.json").exists():
             raise RunFailed("the trial left no summary")
         return {name: data for name, data in _read(run, run.rglob("*")).items() if name not in KEPT_AT_HOME}

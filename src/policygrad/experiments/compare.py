@@ -14,16 +14,16 @@ Side = RunPath | Sequence[RunPath] | Group
 MEASURES = {"greedy": "greedy return", "return": "training return", "reward_mean": "training reward per step"}
 
 
-def compare(a: Side, b: Side) -> dict[str, Any]:
+def compare(a: Side, b: Side, figure: str | None = None) -> dict[str, Any]:
     """The verdict on the final return at the top level, and that on the area under the curve under `area`.
 
-    Both sides are scored by one `measure`, a key of `MEASURES`.
+    Both sides are scored by one `measure`, a key of `MEASURES`, unless a `figure` such as `held_out/return` is named.
     """
     groups = [side if isinstance(side, Group) else Group.open(side) for side in (a, b)]
-    measure = common_measure(groups)
+    measure = figure or common_measure(groups)
     scores = [group.final_returns(measure) for group in groups]
     for group, side in zip(groups, scores):
-        if sum(map(math.isnan, side)) > len(group.troubles()):
+        if not figure and sum(map(math.isnan, side)) > len(group.troubles()):
             raise BadInput(
                 f"These runs share no score: {group.path} logged no {MEASURES[measure]}. Record its rewards."
             )
@@ -69,5 +69,6 @@ def in_words(result: dict[str, Any], names: tuple[str, str] = ("a", "b")) -> str
         verdict = (
             f"inconclusive: about {more} more seed{'s' * (more > 1)} a side would likely settle it, if they differ"
         )
-    unit = f" ({MEASURES[result['measure']]})" if result.get("measure", "greedy") != "greedy" else ""
+    measure = result.get("measure", "greedy")
+    unit = f" ({MEASURES.get(measure, measure)})" if measure != "greedy" else ""
     return f"{before:,.5g} -> {after:,.5g}{unit}, a difference of {result['difference']:+,.4g}{spread}; {verdict}"

@@ -1,19 +1,15 @@
 """Where trials run: in local processes, as one batched program, or on a Ray cluster."""
 
+import contextlib
 import dataclasses
 import itertools
 import os
-import queue
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from policygrad import runtime
-from policygrad.errors import RunFailed
-from policygrad.experiments.trials import Trial
-from policygrad.processes import Child
+from policygrad.experiments.pools import LocalPool, Pool
+from policygrad.experiments.trials import MAX_TRIALS, Trial
 from policygrad.training.plan import Plan
-
-SAVE_SECONDS = 20
 
 
 def cores() -> int:
@@ -39,58 +35,24 @@ class Executor:
         for done, _ in enumerate(self._finishing(todo) if todo else (), start=len(trials) - len(todo) + 1):
             self.on_progress(done, len(trials))
 
-    def _finishing(self, trials: list[Trial]) -> Iterator[Trial]:
+    def pool(self, cores_each: int = 1, most: int = MAX_TRIALS) -> Pool:
+        """Workers for up to `most` trials at once. The caller closes it."""
         if self.ray:
-            from policygrad.experiments.cluster import on_ray
+            from policygrad.experiments.cluster import RayPool
 
-            return on_ray(trials, self.ray)
-        batched = runtime.has_accelerator() if self.batched is None else self.batched
+            return RayPool(self.ray)
+        return LocalPool(min(self.jobs or max(1, cores() // max(1, cores_each)), most))
+
+    def _finishing(self, trials: list[Trial]) -> Iterator[Trial | None]:
+        batched = not self.ray and (runtime.has_accelerator() if self.batched is None else self.batched)
         if batched and all(trial.run.info["backend"] == "compiled" for trial in trials):
-            return _batched(trials)
-        jobs = self.jobs or max(1, cores() // max(1, trials[0].run.settings.workers))
-        return _in_processes(trials, min(jobs, len(trials)))
-
-
-class _Runner:
-    def execute(self, trial: Trial) -> None:
-        trial.execute()
-
-
-def _in_processes(trials: list[Trial], jobs: int) -> Iterator[Trial]:
-    """Each process takes one trial after another, so it compiles once."""
-    idle: queue.SimpleQueue[Child] = queue.SimpleQueue()
-    children, stopping = [], False
-
-    def spawn() -> None:
-        children.append(Child(_Runner))
-        idle.put(children[-1])
-
-    def execute(trial: Trial) -> Trial:
-        child = idle.get()
-        child.send("execute", trial)
-        try:
-            child.receive()
-            idle.put(child)
-        except RunFailed as error:
-            if not stopping:
-                trial.fail(f"The process that trained it failed: {error}")
-                child.close()
-                spawn()
-        return trial
-
-    threads = ThreadPoolExecutor(jobs)
-    try:
-        for _ in range(jobs):
-            spawn()
-        for future in as_completed([threads.submit(execute, trial) for trial in trials]):
-            yield future.result()
-    finally:
-        stopping = True
-        threads.shutdown(wait=False, cancel_futures=True)
-        for child in children:
-            child.terminate()  # one that is still training saves a checkpoint
-        for child in children:
-            child.close(SAVE_SECONDS)
+            yield from _batched(trials)
+            return
+        with contextlib.closing(self.pool(trials[0].run.settings.workers, len(trials))) as pool:
+            for trial in trials:
+                pool.submit(trial)
+            for _ in trials:
+                yield pool.wait()
 
 
 def _batched(trials: list[Trial]) -> Iterator[Trial]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,34 +10,37 @@ import numpy as np
 
 from policygrad import stats
 from policygrad.errors import BadInput, RunFailed
+from policygrad.experiments.axes import Axis
 from policygrad.experiments.compare import compare
 from policygrad.experiments.executors import Executor
 from policygrad.experiments.trials import check_count, fingerprint, folder_name, label, seed_trials
 from policygrad.runs.files import strict_json, write_atomically
-from policygrad.runs.groups import Group, common_measure, common_metric
+from policygrad.runs.groups import Group, common_measure, common_metric, final_figure
 from policygrad.runs.outputs import check_replaceable
-from policygrad.settings import canonical
 from policygrad.training.plan import Plan
 
 
 def sweep(
-    plan_with: Callable[[dict[str, Any]], Plan],
-    vary: Mapping[str, Sequence[Any]],
+    plan_with: Callable[[dict[Axis, Any]], Plan],
+    vary: Mapping[Axis, Sequence[Any]],
     seeds: int,
     out: Path | None,
     executor: Executor,
 ) -> dict[str, Any]:
-    """`plan_with(changes)` gives one cell's plan. The same call again skips finished trials and resumes the rest."""
-    names = [canonical(name) for name in vary]
+    """`plan_with(values)` gives one cell's plan. The same call again skips finished trials and resumes the rest."""
+    names = [axis.name for axis in vary]
     if not names or not all(vary.values()) or "seed" in names:
         raise BadInput("Give values for a setting other than the seed, as in --vary lam=0.9,0.95.")
     check_count(seeds, math.prod(map(len, vary.values())))
-    plans = [plan_with(dict(zip(names, values))) for values in itertools.product(*vary.values())]
-    for name in names:
+    plans = [plan_with(dict(zip(vary, values))) for values in itertools.product(*vary.values())]
+    for name in (axis.setting for axis in vary):
         if all(plan.why_unused(name) for plan in plans):
             raise BadInput(f"{plans[0].why_unused(name)}. Vary another setting.")
-    changes = [{name: getattr(plan.settings, name) for name in names} for plan in plans]
-    cells = {folder_name(label(change)): (change, plan) for change, plan in zip(changes, plans)}
+    cells: dict[str, tuple[dict[str, Any], Plan]] = {}
+    for plan in plans:
+        change, name = {axis.name: axis.value_in(plan.settings) for axis in vary}, _cell_name(vary, plan)
+        is_taken = name in cells and cells[name][0] != change  # as by a path that differs only in its slashes
+        cells[f"{name}-{fingerprint(plan)}" if is_taken else name] = change, plan
     folder = out or Path("runs", folder_name(f"sweep-{plans[0].task.name}-{'-'.join(names)}-{fingerprint(*plans)}"))
     check_replaceable(folder / "sweep.json", "Choose another --out.")
 
@@ -48,16 +51,18 @@ def sweep(
 
     first = plans[0].settings.seed
     groups = train(folder, list(cells), range(first, first + seeds))
-    measures = common_measure(list(groups.values())), common_metric(list(groups.values()))
+    figure = _chosen_figure(plans)
+    measures = figure or common_measure(list(groups.values())), common_metric(list(groups.values()))
     table = sorted((_row(name, cells[name][0], group, *measures) for name, group in groups.items()), key=_rank)
     if table[0]["mean"] is None:
         raise RunFailed(f"Every trial failed. {table[0]['troubles'][0]}")
     # The best of many is partly luck, so it meets the runner-up again on seeds that chose neither.
     finalists = [row["name"] for row in table[:2] if row["mean"] is not None]
     fresh = train(folder / "confirm", finalists, range(first + seeds, first + seeds + max(seeds, stats.MIN_SEEDS)))
-    duel = compare(fresh[finalists[1]], fresh[finalists[0]]) if len(finalists) == 2 else None
+    duel = compare(fresh[finalists[1]], fresh[finalists[0]], figure) if len(finalists) == 2 else None
     result = {
         "folder": str(folder),
+        "measure": measures[0],
         "cells": table,
         "winner": table[0]["change"],
         "fresh": _row(finalists[0], table[0]["change"], fresh[finalists[0]], *measures),
@@ -66,6 +71,21 @@ def sweep(
     }
     write_atomically(folder / "sweep.json", strict_json(result).encode())
     return result
+
+
+def _cell_name(axes: Iterable[Axis], plan: Plan) -> str:
+    """Arguments come after `env_args=`, which a shared report knows to hide."""
+    parts = [
+        label({f"{axis.setting}={axis.argument}" if axis.argument else axis.name: axis.value_in(plan.settings)})
+        for axis in sorted(axes, key=lambda axis: axis.argument is not None)
+    ]
+    return folder_name(",".join(parts))
+
+
+def _chosen_figure(plans: Sequence[Plan]) -> str | None:
+    """The held-out score or the `best_by` figure. An argument may change the reward, and then only those are fair."""
+    figures = {final_figure(plan.settings) for plan in plans}
+    return figures.pop() if len(figures) == 1 else None
 
 
 def _row(name: str, change: dict[str, Any], group: Group, measure: str, metric: str) -> dict[str, Any]:

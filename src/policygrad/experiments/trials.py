@@ -42,17 +42,23 @@ class Trial:
     def finished(self) -> bool:
         return self.run.summary.get("status") == "finished"
 
-    def execute(self) -> None:
-        from policygrad.training import jobs
+    def check_unedited(self) -> None:
+        if edited := [file for file, digest in self.code.items() if file_sha256(file) != digest]:
+            raise BadInput(f"{edited[0]} was edited while this run waited for its turn. Start again.")
 
+    def execute(self) -> None:
         try:
-            if edited := [file for file, digest in self.code.items() if file_sha256(file) != digest]:
-                raise BadInput(f"{edited[0]} was edited while this run waited for its turn. Start again.")
-            jobs.resume(self.run, self.source, {}, wait=True, code=self.named_code)
+            self.check_unedited()
+            self.train()
         except PolicygradError as error:
             if self.run.summary.get("status") != "failed":
                 self.fail(str(error))
         self.draw()
+
+    def train(self) -> None:
+        from policygrad.training import jobs
+
+        jobs.resume(self.run, self.source, {}, wait=True, code=self.named_code)
 
     def draw(self) -> None:
         if self.plot:

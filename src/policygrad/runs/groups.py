@@ -13,6 +13,7 @@ import numpy as np
 from policygrad.errors import BadInput
 from policygrad.runs.folder import RunFolder, RunPath, runs_in
 from policygrad.runs.history import History
+from policygrad.settings import Settings
 
 
 @dataclass
@@ -50,23 +51,22 @@ class Group:
         ]
 
     def final_returns(self, measure: str | None = None) -> list[float]:
-        """Greedy scores, or the last tenth of a training metric. NaN for a seed that did not finish.
+        """Greedy scores, a `final_figure`, or the last tenth of a training metric. NaN for a seed that did not finish.
 
         To set several groups side by side, give each their `common_measure`.
         """
         if (measure := measure or common_measure([self])) == "greedy":
             return [run.summary["evaluation"]["greedy"] if _finished(run) else math.nan for run in self.runs]
+        if "/" in measure:
+            sign, name = -1 if measure.startswith("-") else 1, measure.removeprefix("-")
+            return [sign * _figures(run).get(name, math.nan) for run in self.runs]
         return [_stretch(run, history, measure, -1) for run, history in zip(self.runs, self.histories)]
 
     def figures(self) -> dict[str, list[float]]:
         """The finished seeds' greedy `info/NAME`, and their `held_out/return` and `held_out/info/NAME`."""
         found: dict[str, list[float]] = {}
-        for summary in (run.summary for run in self.runs if _finished(run)):
-            own = {f"info/{name}": value for name, value in summary.get("evaluation", {}).get("info", {}).items()}
-            if held_out := summary.get("held_out"):
-                own["held_out/return"] = held_out["greedy"]
-                own |= {f"held_out/info/{name}": value for name, value in held_out["info"].items()}
-            for name, value in own.items():
+        for run in self.runs:
+            for name, value in _figures(run).items():
                 found.setdefault(name, []).append(value)
         return found
 
@@ -74,6 +74,14 @@ class Group:
         """The area under each learning curve, divided by its length: the mean return during training."""
         metric = metric or common_metric([self])
         return [_stretch(run, history, metric, 0) for run, history in zip(self.runs, self.histories)]
+
+
+def final_figure(settings: Settings) -> str | None:
+    """The name in `Group.figures` that the user asked to be judged by, if any. With a minus, lower is better."""
+    sign, name = "-" * settings.best_by.startswith("-"), settings.best_by.removeprefix("-")
+    if settings.has_held_out_env:
+        return f"{sign}held_out/{name}"
+    return settings.best_by if name != "return" else None
 
 
 def common_measure(groups: Sequence[Group]) -> str:
@@ -116,6 +124,15 @@ def differences(groups: Sequence[Group]) -> dict[str, list[Any]]:
 
 def _finished(run: RunFolder) -> bool:
     return run.summary.get("status") == "finished"
+
+
+def _figures(run: RunFolder) -> dict[str, float]:
+    summary = run.summary if _finished(run) else {}
+    figures = {f"info/{name}": value for name, value in summary.get("evaluation", {}).get("info", {}).items()}
+    if held_out := summary.get("held_out"):
+        figures["held_out/return"] = held_out["greedy"]
+        figures |= {f"held_out/info/{name}": value for name, value in held_out["info"].items()}
+    return figures
 
 
 def _finished_runs(groups: Sequence[Group]) -> list[tuple[RunFolder, History]]:

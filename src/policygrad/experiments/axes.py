@@ -1,0 +1,63 @@
+"""What a sweep varies: a setting, or one argument of an environment."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from policygrad.envs.source import Source
+from policygrad.errors import BadInput, did_you_mean
+from policygrad.settings import Settings, canonical, validate
+
+PREFIXES = {
+    **dict.fromkeys(("env", "env_arg", "env_args"), "env_args"),
+    **dict.fromkeys(("eval_env", "eval_env_arg", "eval_env_args"), "eval_env_args"),
+}
+
+
+class Axis(NamedTuple):
+    name: str
+    """What results call it."""
+    setting: str
+    argument: str | None = None
+
+    @classmethod
+    def named(cls, name: str, source: Callable[[], Source]) -> "Axis":
+        """An argument is `env.NAME`, or its bare name if the environment declares it and no setting is called so."""
+        prefix, _, argument = str(name).strip().partition(".")
+        if argument and (setting := PREFIXES.get(prefix.lower().replace("-", "_"))):
+            return cls(name, setting, argument)
+        try:
+            return cls(canonical(name), canonical(name))
+        except BadInput as error:
+            if name in (declared := _parameters(source())):
+                return cls(name, "env_args", name)
+            hint = did_you_mean(str(name), declared) or f"For an argument of the environment, write env.{name}."
+            raise BadInput(f"{error} {hint}") from None
+
+    def value_in(self, settings: Settings) -> Any:
+        value = getattr(settings, self.setting)
+        return value[self.argument] if self.argument else value
+
+    def is_set_in(self, settings: Mapping[str, Any]) -> bool:
+        return self.argument in self._arguments(settings) if self.argument else self.setting in settings
+
+    def applied(self, value: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+        if self.argument:
+            value = self._arguments(settings) | {self.argument: value}
+        return {**settings, self.setting: value}
+
+    def _arguments(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(getattr(validate({self.setting: settings.get(self.setting, {})}), self.setting))
+
+
+def _parameters(source: Source) -> list[str]:
+    with contextlib.suppress(Exception):  # code with no signature, or with a missing package, declares nothing
+        make = source.target
+        if isinstance(make, EnvSpec):
+            make = load_env_creator(make.entry_point) if isinstance(make.entry_point, str) else make.entry_point
+        parameters = inspect.signature(make).parameters.values()
+        return [each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
+    return []

@@ -1,0 +1,119 @@
+"""What to try next: the doctor's cures, then each bold move, then variations on the leaders."""
+
+import itertools
+import json
+import logging
+import random
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
+
+from policygrad.errors import BadInput, log
+from policygrad.experiments.tuning import sampler
+from policygrad.experiments.tuning.moves import CALLED_FOR, moves
+from policygrad.experiments.tuning.record import DEFAULTS, Candidate, Changes, Record
+from policygrad.settings import Settings
+from policygrad.training.plan import Plan
+
+# A cure may not change what the candidates are compared on.
+NEVER_SEARCHED = frozenset({"steps", "max_episode_steps"})
+NEEDS_RANGES = frozenset({"initial_spread"})
+PARENT_WEIGHTS = (4, 1, 1)
+MOST_REMEMBERED, MOST_IDEAS = 200, 60
+
+
+class Idea(NamedTuple):
+    parent: int
+    changes: Changes
+    why: str
+    is_move: bool = False
+
+
+class Proposer:
+    def __init__(self, record: Record, base: Plan, plan_with: Callable[[Changes], Plan], fixed: Collection[str]):
+        self._record, self._plan_with, self._fixed = record, plan_with, set(fixed)
+        self._plans: dict[str, Plan | None] = {"{}": base}
+
+    def plan(self, candidate: int) -> Plan:
+        """Exactly what `train` makes of the user's settings with the candidate's."""
+        changes = self._record.candidates[candidate].changes
+        return self._planned(changes) or self._plan_with(changes)
+
+    def propose(self) -> Candidate | None:
+        """One that differs from all so far. None if there seems to be no such thing."""
+        tried = {_key(self.plan(number).settings) for number in range(len(self._record.candidates))}
+        for idea in itertools.chain(
+            self._cures(), self._bold_moves(), itertools.islice(self._variations(), MOST_IDEAS)
+        ):
+            parent = self._record.candidates[idea.parent]
+            changes = parent.changes | self._effective(idea.changes, self.plan(idea.parent))
+            if (plan := self._planned(changes)) and _key(plan.settings) not in tried and self._keeps_the_fixed(plan):
+                why = idea.why if idea.parent == DEFAULTS else f"candidate {idea.parent} with {idea.why}"
+                return Candidate(changes=changes, why=why, move=idea.why if idea.is_move else None)
+        return None
+
+    def _cures(self) -> Iterator[Idea]:
+        """For the defaults and the leader, as their first runs were diagnosed."""
+        outcomes = self._record.outcomes()
+        for parent in dict.fromkeys([DEFAULTS, *self._record.ranking()[:1]]):
+            for advice in outcomes[parent][0].advice if parent in outcomes else ():
+                if move := CALLED_FOR.get(advice.id):
+                    yield Idea(parent, moves(self.plan(parent))[move], move, is_move=parent == DEFAULTS)
+                yield Idea(parent, advice.cure, f"the cure for {advice.id}")
+
+    def _bold_moves(self) -> Iterator[Idea]:
+        for name, changes in moves(self.plan(DEFAULTS)).items():
+            yield Idea(DEFAULTS, changes, name, is_move=True)
+
+    def _variations(self) -> Iterator[Idea]:
+        """In turn, a leader takes a bold move, or has a few of its settings drawn by Optuna."""
+        record, rng = self._record, random.Random(self._record.seeds_used)
+        ranking = record.ranking() or [DEFAULTS]
+        ended = [*ranking, *(number for number in record.outcomes() if number not in ranking)]
+        best_moves = [move for number in ended if (move := record.candidates[number].move)]
+        while True:
+            (parent,) = rng.choices(ranking[:3], PARENT_WEIGHTS[: len(ranking)])
+            plan = self.plan(parent)
+            if len(record.candidates) % 2:
+                own = moves(plan)
+                for move in (move for move in best_moves if "algo" not in own[move]):
+                    yield Idea(parent, own[move], move)
+            if names := [name for name in sampler.SPACE if self._is_free(name, plan)]:
+                drawn = rng.sample(names, min(rng.randint(2, 4), len(names)))
+                # Another algorithm's settings mean something else.
+                alike = [x for number in ended if (x := self.plan(number).settings).algo == plan.settings.algo]
+                changes = sampler.sample(drawn, alike[:MOST_REMEMBERED], rng.getrandbits(32))
+                yield Idea(parent, changes, "Optuna's choice")
+            else:
+                yield Idea(parent, {}, "nothing")
+
+    def _is_free(self, name: str, plan: Plan) -> bool:
+        if name in NEEDS_RANGES and not plan.task.actions.ranges:
+            return False
+        if name == "rollout_steps" and plan.algorithm.traits.whole_episodes:
+            return False
+        return name not in self._fixed | NEVER_SEARCHED and not plan.why_unused(name)
+
+    def _effective(self, changes: Changes, plan: Plan) -> Changes:
+        now = plan.settings.model_dump(mode="json")
+        return {name: value for name, value in changes.items() if self._is_free(name, plan) and value != now[name]}
+
+    def _keeps_the_fixed(self, plan: Plan) -> bool:
+        """Another algorithm may have no use for a setting that the user chose."""
+        base = self.plan(DEFAULTS)
+        return not any(plan.why_unused(name) and not base.why_unused(name) for name in self._fixed)
+
+    def _planned(self, changes: Changes) -> Plan | None:
+        if (key := json.dumps(changes, sort_keys=True)) not in self._plans:
+            level = log.level
+            log.setLevel(logging.ERROR)  # the user has seen the warnings about their own settings once
+            try:
+                self._plans[key] = self._plan_with(changes)
+            except BadInput:  # such as an algorithm that the task's actions rule out
+                self._plans[key] = None
+            finally:
+                log.setLevel(level)
+        return self._plans[key]
+
+
+def _key(settings: Settings) -> str:
+    return settings.model_dump_json()

@@ -1,0 +1,198 @@
+"""Keep every worker busy: first with new candidates, then with reruns of the best, then with the verdict."""
+
+import dataclasses
+import math
+import shutil
+import statistics
+import time
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from policygrad import stats
+from policygrad.errors import RunFailed
+from policygrad.experiments.pools import Pool
+from policygrad.experiments.tuning.budget import MOST_VERDICT_SEEDS, Budget
+from policygrad.experiments.tuning.moves import rounded
+from policygrad.experiments.tuning.proposals import Proposer
+from policygrad.experiments.tuning.record import DEFAULTS, Job, Record, Stage
+from policygrad.experiments.tuning.trial import CHECKPOINTS, ROUND, TuningTrial
+from policygrad.runs.folder import is_run
+
+FINALISTS, MOST_RERUNS = 4, 8
+FAILURES_TO_GIVE_UP = 3
+POLL_SECONDS = 0.25
+# The search's seeds count up from the user's. Each attempt's verdict has a block of its own, far above them.
+VERDICT_SEEDS = 1_000_000
+# All candidates meet the same episodes, and each seed of the verdict meets others that nothing has met before.
+SEARCH_EPISODES, EPISODES_PER_SEED = 20_000, 1000
+
+
+def run_path(folder: Path, record: Record, job: Job) -> Path:
+    side = "defaults" if job.candidate == DEFAULTS else "tuned"
+    group = Path(f"verdict-{record.attempt}", side) if job.stage == "verdict" else "trials"
+    return folder / group / f"seed-{job.seed}"
+
+
+class Search:
+    def __init__(
+        self, record: Record, folder: Path, proposer: Proposer, fixed: Collection[str], pool: Pool, deadline: float
+    ) -> None:
+        self.record, self.budget = record, Budget(record, pool.slots, deadline)
+        self._folder, self._proposer, self._fixed, self._pool = folder.resolve(), proposer, fixed, pool
+        self._base = proposer.plan(DEFAULTS)
+        self._code = TuningTrial.of(folder, self._base)
+        self._running: dict[Path, tuple[Job, TuningTrial]] = {}
+        self._has_ideas = True
+
+    def run(self, on_tick: Callable[[], None]) -> None:
+        """Until the verdict has its seeds, or the time is up."""
+        record = self.record
+        spent_before, started = record.seconds_spent, time.monotonic()
+        while self.budget.left > 0 and not self._is_too_slow():
+            while len(self._running) < self._pool.slots and (job := self._interrupted() or self._next()):
+                self._submit(job)
+            if not self._running:
+                break
+            on_tick()
+            if trial := self._pool.wait(min(POLL_SECONDS, max(self.budget.left, 0))):
+                record.seconds_spent = spent_before + time.monotonic() - started
+                self._collect(*self._running.pop(trial.path))
+
+    def _interrupted(self) -> Job | None:
+        """A job that an earlier command began."""
+        running = [job for job, _ in self._running.values()]
+        return next((job for job in self.record.jobs if not job.outcome and job not in running), None)
+
+    def _next(self) -> Job | None:
+        record, budget = self.record, self.budget
+        if record.challenger is not None:
+            return self._next_of_verdict(record.challenger)
+        if not record.jobs_of(DEFAULTS):
+            return self._job(DEFAULTS, "search")
+        contenders = [number for number in record.ranking() if number != DEFAULTS]
+        spare = budget.left - budget.for_verdict(contenders[0] if contenders else DEFAULTS)
+        has_no_rival = not contenders and all(job.candidate == DEFAULTS for job, _ in self._running.values())
+        if (has_no_rival or spare > budget.for_reruns + budget.cost(DEFAULTS)) and (job := self._next_of_search()):
+            return job
+        finalists = contenders[: FINALISTS if spare > budget.for_reruns / 2 else FINALISTS // 2]
+        for number in sorted(finalists, key=lambda number: len(record.jobs_of(number))):
+            if len(contenders) > 1 and budget.cost(number) < spare and len(record.jobs_of(number)) <= MOST_RERUNS:
+                return self._job(number, "rerun")
+
+        is_waiting = any(job.stage != "verdict" for job, _ in self._running.values())
+        if is_waiting and not (contenders and budget.left < budget.for_verdict(contenders[0], least=True)):
+            # The defaults' part of the verdict is the same whoever wins, so it fills the gap.
+            wanted = len(record.jobs_of(DEFAULTS, verdict=True)) < stats.MIN_SEEDS and budget.cost(DEFAULTS)
+            return self._job(DEFAULTS, "verdict") if wanted else None
+        if not contenders:
+            return None
+        in_time = (number for number in contenders[:FINALISTS] if budget.for_verdict(number, least=True) < budget.left)
+        record.challenger = next(in_time, contenders[0])
+        return self._next_of_verdict(record.challenger)
+
+    def _next_of_search(self) -> Job | None:
+        record = self.record
+        for leader in record.ranking()[:1]:
+            # Once candidates are bred from the leader, its lead had better not be luck.
+            is_breeding = not record.candidates[-1].move and len(record.candidates) > 2 * FINALISTS
+            if is_breeding and len(record.jobs_of(leader)) == 1:
+                return self._job(leader, "rerun")
+        if not (candidate := self._has_ideas and self._proposer.propose()):
+            self._has_ideas = False
+            return None
+        record.candidates.append(candidate)
+        return self._job(len(record.candidates) - 1, "search")
+
+    def _next_of_verdict(self, challenger: int) -> Job | None:
+        """Time alone decides how many seeds there are, never their scores."""
+        counts = {side: len(self.record.jobs_of(side, verdict=True)) for side in (challenger, DEFAULTS)}
+        side = min(counts, key=counts.__getitem__)
+        fits = counts[side] < MOST_VERDICT_SEEDS and self.budget.cost(side) < self.budget.left
+        return self._job(side, "verdict") if fits or counts[side] < stats.MIN_SEEDS else None
+
+    def _job(self, candidate: int, stage: Stage) -> Job:
+        record = self.record
+        if stage == "verdict":
+            offset = VERDICT_SEEDS * record.attempt + len(record.jobs_of(candidate, verdict=True))
+        else:
+            offset, record.seeds_used = record.seeds_used, record.seeds_used + 1
+        record.jobs.append(Job(candidate=candidate, stage=stage, seed=(self._base.settings.seed + offset) % 2**63))
+        record.save(self._folder)
+        return record.jobs[-1]
+
+    def _submit(self, job: Job) -> None:
+        self._code.check_unedited()
+        plan, path = self._proposer.plan(job.candidate), run_path(self._folder, self.record, job)
+        episodes = plan.settings.eval_episodes if "eval_episodes" in self._fixed else None
+        if not is_run(path):
+            settings = plan.settings.changed(
+                seed=job.seed,
+                steps=self.record.steps,
+                eval_episodes=episodes or ROUND,  # the trial's score comes from other episodes
+                audit=plan.settings.audit and job is self.record.jobs[0],
+            )
+            dataclasses.replace(plan, settings=settings).create(path)
+        is_new = job.stage == "search"
+        trial = TuningTrial(
+            path,
+            plan.task.source,
+            plot=False,
+            code=self._code.code,
+            named_code=plan.code,
+            first_episode=job.seed % 2**40 * EPISODES_PER_SEED if job.stage == "verdict" else SEARCH_EPISODES,
+            episodes=episodes,
+            bars=self._bars() if is_new and not self.record.candidates[job.candidate].move else (),
+            most_seconds=self._most_seconds(job.candidate) if is_new else math.inf,
+        )
+        self._running[path] = job, trial
+        self._pool.submit(trial)
+
+    def _bars(self) -> list[float | None]:
+        """A trial is pruned if it trails the median one, and also each leader as that was at the same step."""
+        outcomes, leaders = self.record.outcomes(), self.record.ranking()[:3]
+        bars = []
+        for index in range(len(CHECKPOINTS) - 1):
+            levels = {
+                number: level
+                for number, (first, *_) in outcomes.items()
+                if index < len(first.levels) and (level := first.levels[index]) is not None
+            }
+            is_known = len(levels) >= 2 * FINALISTS and all(number in levels for number in leaders)
+            bars.append(
+                min([statistics.median(levels.values()), *map(levels.__getitem__, leaders)]) if is_known else None
+            )
+        return bars
+
+    def _most_seconds(self, candidate: int) -> float:
+        if candidate != DEFAULTS:
+            return self.budget.longest_candidate
+        return 1.5 * self.budget.left / self.budget.ample_rounds if self._may_shorten else self.budget.longest_judgeable
+
+    @property
+    def _may_shorten(self) -> bool:
+        return "steps" not in self._fixed and self.record.steps == self._base.settings.steps > self._fewest_steps
+
+    @property
+    def _fewest_steps(self) -> int:
+        return 4 * self._base.settings.batch_size
+
+    def _is_too_slow(self) -> bool:
+        return any(outcome.status == "too_slow" for outcome in self.record.outcomes().get(DEFAULTS, ()))
+
+    def _collect(self, job: Job, trial: TuningTrial) -> None:
+        record = self.record
+        job.outcome = outcome = trial.outcome
+        if job.candidate == DEFAULTS and outcome.status == "too_slow" and self._may_shorten:
+            share = self.budget.left / self.budget.ample_rounds / outcome.seconds
+            record.start_over(max(int(rounded(share * record.steps)), self._fewest_steps))
+        ended = [job.outcome for job in record.jobs if job.outcome]
+        all_failed = DEFAULTS in record.outcomes() and all(outcome.status == "failed" for outcome in ended)
+        is_hopeless = all_failed and len(ended) >= FAILURES_TO_GIVE_UP
+        if is_hopeless:
+            record.start_over(record.steps)  # so that the same command tries again
+            record.seconds_spent = 0
+        record.save(self._folder)
+        if job.stage != "verdict":
+            shutil.rmtree(trial.path, ignore_errors=True)
+        if is_hopeless:
+            raise RunFailed(f"Every trial failed, the defaults included. {ended[0].error}")
