@@ -10,6 +10,7 @@ import numpy as np
 import optax
 
 from policygrad import estimators
+from policygrad.algorithms.cloning import Lesson, cloning_loss
 from policygrad.algorithms.state import Agent, Experience, Hyperparams, Report, Scalars, TrainState
 from policygrad.arrays import Array, Arrays
 from policygrad.buffers.base import Buffer
@@ -109,6 +110,11 @@ class Algorithm(ABC):
         returns = estimators.reward_to_go(experience.rollout.rewards, *ends, gamma, next_values)
         scalars = Scalars.of(metrics | {"finite": jnp.isfinite(everything + metrics["critic_grad_norm"])}, jnp)
         return state, Report(scalars, unit * jnp.stack([values, one_step, returns, advantages]))
+
+    def imitation_loss(self, weights: Weights, lesson: Lesson, length: int) -> Array:
+        """The errors in actions and values that cloning lessens, on `length` steps of several sequences."""
+        outputs = self.network.apply(weights, lesson.inputs, length)
+        return (cloning_loss(outputs.heads, lesson.wanted) + optax.l2_loss(outputs.value, lesson.targets)).mean()
 
     def weights(self, agent: Agent) -> Weights:
         return Weights(self.network.unpack(agent.params), agent.statistics)

@@ -11,12 +11,13 @@ from policygrad.runs.checkpoints import read_policy
 from policygrad.runs.files import write_atomically
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.outputs import check_output
+from policygrad.runs.policies import policy_of
 from policygrad.settings import FIRST_EVAL_SEED
 
 
 def load(run: Path | str, best: bool = False) -> Policy:
     """The last policy of a run, or its best. This imports neither the environment nor JAX."""
-    return Policy.from_saved(_stored(run, best)[1])
+    return policy_of(_ours(run), best)
 
 
 def evaluate(
@@ -27,22 +28,31 @@ def evaluate(
     seed: int = FIRST_EVAL_SEED,
     env: Any = None,
     env_args: Mapping[str, Any] | None = None,
+    controller: Any = None,
 ) -> dict[str, Any]:
-    """Mean returns of the greedy, the sampled and a random policy. Episode i starts from `seed + i`."""
+    """Mean returns of the greedy, the sampled and a random policy. Episode i starts from `seed + i`.
+
+    A `controller`, as a function from observation to action or as `FILE.py:function`, plays the same episodes.
+    """
     from policygrad.collect import evaluate as scoring
+    from policygrad.collect.controller import Controller
     from policygrad.collect.stored import open_stored
+    from policygrad.envs.named_code import controller_source
 
     folder, saved = _stored(run, best)
     if episodes is None:
         episodes = folder.summary.get("evaluation", {}).get("episodes", folder.settings.eval_episodes)
     checked = folder.settings.changed(eval_episodes=episodes, seed=seed)
-    with open_stored(folder, saved, env, min(checked.eval_episodes, scoring.MAX_COPIES), env_args) as (
-        policy,
-        _,
-        envs,
-        cap,
-    ):
-        return scoring.evaluate(envs, policy, checked.eval_episodes, cap, checked.seed)
+    episodes, seed, rule = (
+        checked.eval_episodes,
+        checked.seed,
+        None if controller is None else controller_source(controller),
+    )
+    with open_stored(folder, saved, env, min(episodes, scoring.MAX_COPIES), env_args) as (policy, task, envs, cap):
+        rival = (
+            {"controller": scoring.play_controller(envs, Controller(rule, task), episodes, cap, seed)} if rule else {}
+        )
+        return scoring.describe(scoring.play_policies(envs, policy, episodes, cap, seed) | rival, cap)
 
 
 def export(run: Path | str, out: Path | str | None = None, *, best: bool = False, force: bool = False) -> Path:
@@ -75,7 +85,12 @@ def play(
 
 
 def _stored(run: Path | str, best: bool) -> tuple[RunFolder, Saved]:
+    folder = _ours(run)
+    return folder, read_policy(folder.path, best)
+
+
+def _ours(run: Path | str) -> RunFolder:
     folder = RunFolder(run)
     if not folder.is_ours:
         raise BadInput(f"{run} was trained by {folder.info['trainer']}, and holds no policy. Use doctor or report.")
-    return folder, read_policy(folder.path, best)
+    return folder

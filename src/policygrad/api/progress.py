@@ -8,8 +8,9 @@ from typing import Any
 
 from policygrad.doctor.finding import Finding
 from policygrad.errors import log
+from policygrad.runs.scores import leading_figures
 
-BAR_WIDTH = 30
+BAR_WIDTH, SHOWN_FIGURES = 30, 2
 
 
 @contextlib.contextmanager
@@ -60,15 +61,18 @@ def _text_bar(title: str, unit: str) -> Iterator[Callable[..., None]]:
 
 
 class Remark:
-    """The latest return, held-out return and leading figure. Not every update has each of them."""
+    """The latest return, held-out return and leading figures. Not every update has each of them."""
 
     def __init__(self, best_by: str, has_held_out: bool) -> None:
-        figure = best_by.removeprefix("-") if "/" in best_by else "info/is_success"
-        self._labels = {"recent_return": "return", figure: figure.removeprefix("info/")}
-        self._labels |= {"eval_return": "held out"} if has_held_out else {}
+        self._best_by, self._has_figures = best_by, False
+        self._labels = {"recent_return": "return"} | ({"eval_return": "held out"} if has_held_out else {})
         self._latest: dict[str, float] = {}
 
     def after(self, row: dict[str, Any]) -> str:
+        if not self._has_figures and row.get("episodes"):
+            names = leading_figures([name[5:] for name in row if name.startswith("info/")], self._best_by)
+            self._labels |= {f"info/{name}": name for name in names[:SHOWN_FIGURES]}
+            self._has_figures = bool(names)
         self._latest |= {name: row[name] for name in self._labels if row.get(name) is not None}
         return ", ".join(f"{label} {self._latest[x]:,.4g}" for x, label in self._labels.items() if x in self._latest)
 

@@ -10,7 +10,7 @@ from policygrad.api.policies import load
 from policygrad.api.progress import Remark, progress_bar, show_finding
 from policygrad.doctor.live import Watch
 from policygrad.envs.addresses import check_arguments, is_own, run_around
-from policygrad.envs.named_code import BUILT_IN
+from policygrad.envs.named_code import BUILT_IN, SETTINGS
 from policygrad.envs.records import recorded_source
 from policygrad.errors import BadInput, RunFailed
 from policygrad.inference.policy import Policy
@@ -41,6 +41,12 @@ class Run:
     resumed_from: int | None = None
     held_out: dict[str, Any] | None = None
     """The same scores on the evaluation environment, where that is another."""
+    controller: float | None = None
+    """The controller's mean return on the episodes of `evaluation`, which has the rest of the comparison."""
+    env_time_share: float | None = None
+    """How much of the training time the environment's steps took, on the Gymnasium back end."""
+    suggested: dict[str, Any] | None = None
+    """Settings that would get further in the same time, where that share is nearly all."""
 
     @classmethod
     def of(cls, run: RunFolder, resumed_from: int | None = None) -> "Run":
@@ -57,6 +63,9 @@ class Run:
             summary.get("error"),
             resumed_from,
             summary.get("held_out"),
+            summary.get("evaluation", {}).get("controller"),
+            summary.get("env_time_share"),
+            summary.get("suggested"),
         )
 
     @property
@@ -90,7 +99,8 @@ def train(
 ) -> Run:
     """Train on a Gymnasium id, `file.py:Name`, `module:Name`, a class, a factory or an instance.
 
-    `callback` gets each update's metrics, and stops the run by returning False. `docs/settings.md` lists the settings.
+    `callback` gets each update's metrics, and stops the run by returning False. With a second parameter it also gets
+    the run's `policy` and `log`. `docs/settings.md` lists the settings.
     """
     plan = plan_run(env, config, preset, settings)
     path = Path(out).expanduser() if out is not None else fresh_path(plan.task.name, plan.settings.algo)
@@ -126,7 +136,7 @@ def read_settings(file: Path, vouched: bool = False) -> dict[str, Any]:
     With `vouched`, the other code that it names is looked up in the run's record, where it is checked.
     """
     config = read_config(file)
-    keys = ["env", *([] if vouched else ["network", "eval_env", "eval_env_args"])]
+    keys = ["env", *([] if vouched else [*SETTINGS, "eval_env_args"])]
     for key in keys if run_around(file.resolve()) else ():
         if config.get(key) not in (None, {}, *BUILT_IN["network"]):
             raise BadInput(f"{file} lies in a run folder, so it may not choose the code to run. Remove its {key} line.")

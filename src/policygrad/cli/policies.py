@@ -18,6 +18,7 @@ first_seed = click.option("--seed", type=int, default=FIRST_EVAL_SEED, help="The
 @options.best
 @options.env
 @click.option("--env-arg", multiple=True, metavar="NAME=VALUE", help="Replace one of the run's arguments.")
+@click.option("--controller", metavar="FILE.py:function", help="A rule to beat, which plays the same episodes.")
 @options.prints(text.scores)
 def evaluate(env_arg: tuple[str, ...], **named: Any) -> dict[str, Any]:
     """Score RUN's policy, greedy and sampled, beside a random one."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from policygrad.experiments.compare import in_words
-from policygrad.runs.scores import POLICIES, leading_figures, number, score, with_interval
+from policygrad.runs.scores import POLICIES, lead, leading_figures, number, score, verdict, with_interval
 
 MOST_FIGURES = 6
 
@@ -23,12 +23,23 @@ def scores(evaluation: dict[str, Any], where: str = "", best_by: str = "return")
         shown = [f"{name} {number(figures[name])} ({number(by_chance.get(name))})" for name in names[:MOST_FIGURES]]
         more = f", and {len(names) - MOST_FIGURES} more in --json" * (len(names) > MOST_FIGURES)
         lines.append(f"  info, greedy (random): {', '.join(shown)}{more}")
+    if "controller" in evaluation:
+        its_figures = figures_in_brief(evaluation["controller_info"], best_by)
+        lines.append(
+            f"  controller {score(evaluation, 'controller')}{its_figures}. "
+            f"Greedy minus controller: {lead(evaluation)}, so {verdict(evaluation)}."
+        )
     if evaluation["cut_episodes"]:
         lines.append(
             f"Some episodes had not ended after {evaluation['step_cap']:,} steps, and were scored there. "
             "--max-episode-steps sets a time limit."
         )
     return "\n".join(lines)
+
+
+def figures_in_brief(figures: dict[str, float], best_by: str) -> str:
+    shown = [f"{name} {number(figures[name])}" for name in leading_figures(figures, best_by)[:3]]
+    return f" ({', '.join(shown)})" if shown else ""
 
 
 def _figures(result: dict[str, Any], names: tuple[str, str]) -> list[str]:

@@ -9,7 +9,7 @@ import policygrad
 from policygrad.cli import options, text
 from policygrad.errors import BadInput, shell
 from policygrad.runs.folder import RunFolder, is_run
-from policygrad.runs.scores import POLICIES, leading_figures, score
+from policygrad.runs.scores import POLICIES, lead, leading_figures, score
 
 
 def _result(run: "policygrad.Run") -> dict[str, Any]:
@@ -49,8 +49,9 @@ def _seeds_table(runs: list[dict[str, Any]]) -> str:
         evaluation = run.get("evaluation", {})
         row = {name: score(evaluation, name) for name in POLICIES if name in evaluation}
         row |= {"held out": score(run["held_out"], "greedy")} if "held_out" in run else {}
-        figures = run.get("held_out", evaluation).get("info", {})
-        prefix = "held out " * ("held_out" in run)
+        choosing, prefix = run.get("held_out", evaluation), "held out " * ("held_out" in run)
+        row |= {f"{prefix}minus controller": lead(choosing)} if "controller" in choosing else {}
+        figures = choosing.get("info", {})
         row |= {f"{prefix}info/{name}": figures[name] for name in leading_figures(figures, run["best_by"])[:2]}
         rows.append({"seed": run["seed"]} | row)
     header = list(dict.fromkeys(name for row in rows for name in row))
@@ -62,11 +63,23 @@ def _scores(result: dict[str, Any]) -> list[str]:
     lines = [text.scores(result[key], where, result["best_by"]) for key, where in places.items() if key in result]
     choosing = result.get("held_out", result["evaluation"])
     if choosing.get("best_step", result["steps"]) != result["steps"]:
+        figures = text.figures_in_brief(choosing.get("best_info", {}), result["best_by"])
+        against = f", and minus the controller {lead(choosing, 'best_')}" if "controller" in choosing else ""
         lines.append(
             f"The best policy by {result['best_by']} (--best) is that of step {choosing['best_step']:,}. On the same "
-            f"episodes it scores {text.number(choosing['best_greedy'])}."
+            f"episodes it scores {text.number(choosing['best_greedy'])}{figures}{against}."
         )
     return lines
+
+
+def _suggestion(result: dict[str, Any]) -> list[str]:
+    if "suggested" not in result:
+        return []
+    flags = " ".join(f"--{name} {value}" for name, value in result["suggested"].items())
+    return [
+        f"The environment's steps took {result['env_time_share']:.0%} of the time. Try {flags}, which learns from "
+        "each step many times, and so needs far fewer."
+    ]
 
 
 def _findings(findings: list[dict[str, Any]]) -> list[str]:
@@ -97,6 +110,7 @@ def _summary(result: dict[str, Any]) -> str:
             *(["It reached the target return, and stopped."] if result["stopped_by"] == "target_return" else []),
             *_scores(result),
         ]
+    lines += _suggestion(result.get("runs", [result])[0])
     lines.append(f"Saved in {result['run']}")
     lines += _findings(result["findings"])
     traits = None if "runs" in result else RunFolder(result["run"]).traits

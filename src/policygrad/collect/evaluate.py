@@ -1,12 +1,18 @@
 """Scores on the real environment. Each episode has its own seed and runs to its end, so short ones gain nothing."""
 
+import math
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from policygrad import stats
 from policygrad.arrays import HostArrays
+from policygrad.collect.controller import Controller, ControllerFault, acting_copies
+from policygrad.envs.lockstep import LockstepVectorEnv
 from policygrad.envs.vector import VectorEnv
+from policygrad.errors import EnvironmentFault
 from policygrad.inference.policy import Policy
 from policygrad.metrics.episodes import mean_figures
 from policygrad.settings import FIRST_EVAL_SEED
@@ -32,38 +38,93 @@ class Episodes(NamedTuple):
     steps: int
     cut: int
     """How many had not ended at the step cap."""
+    starts: list[int]
+    """A checksum of each episode's first observation."""
+
+    @property
+    def distinct(self) -> int:
+        """Episodes with the same start and the same return are taken to be one. Few distinct ones mean little data."""
+        return len(set(zip(self.starts, self.returns.tolist())))
 
 
 OnProgress = Callable[[int], None]
 """Gets the number of episodes that have just ended."""
 
 
-def evaluate(
+def play_policies(
     envs: VectorEnv,
     policy: Policy,
     episodes: int,
     cap: int,
     first_seed: int = FIRST_EVAL_SEED,
     on_progress: OnProgress = lambda _: None,
-) -> dict[str, Any]:
-    """The mean returns of the greedy, the sampled and a random policy, on the same starts."""
+) -> dict[str, Episodes]:
+    """The episodes of the greedy, the sampled and a random policy, on the same starts."""
     policy.seed(first_seed)
     players = {
         "greedy": policy_player(policy),
         "sampled": policy_player(policy, greedy=False),
         "random": random_player(policy.actions, np.random.default_rng(first_seed)),
     }
-    results = {name: play(envs, player, episodes, cap, first_seed, on_progress) for name, player in players.items()}
+    return {name: play(envs, player, episodes, cap, first_seed, on_progress) for name, player in players.items()}
+
+
+def play_controller(
+    envs: VectorEnv,
+    controller: Controller,
+    episodes: int,
+    cap: int,
+    first_seed: int = FIRST_EVAL_SEED,
+    on_progress: OnProgress = lambda _: None,
+) -> Episodes:
+    """One episode at a time, since a function may keep state. But a vector environment's copies cannot rest."""
+    at_once = envs.num_envs if isinstance(envs, LockstepVectorEnv) else 1
+
+    def begin(num_envs: int) -> Act:
+        rules = [controller.begin() for _ in range(at_once)]
+        any_legal = random_player(controller.actions, np.random.default_rng(0))(num_envs)
+
+        def act(observations: HostArrays) -> Sequence[Any]:
+            if at_once == 1:
+                return [rules[0](observations, 0)] * num_envs
+            actions = list(any_legal(observations))
+            for env in acting_copies(envs):
+                actions[env] = rules[env](observations, env)
+            return actions
+
+        return act
+
+    try:
+        return play(envs, begin, episodes, cap, first_seed, on_progress, at_once)
+    except EnvironmentFault as fault:
+        raise ControllerFault(f"While the controller {controller.name} played, {fault}") from fault
+
+
+def describe(results: dict[str, Episodes], cap: int) -> dict[str, Any]:
+    """What `play_policies` gave, and any `controller`, under the keys of `docs/evaluation.md`."""
+    others = {
+        f"{name}_info": mean_figures(results[name].figures) for name in ("random", "controller") if name in results
+    }
     return {
         **{name: float(result.returns.mean()) for name, result in results.items()},
         **{f"{name}_std": float(result.returns.std()) for name, result in results.items()},
         "info": mean_figures(results["greedy"].figures),
-        "random_info": mean_figures(results["random"].figures),
-        "episodes": episodes,
+        **others,
+        **lead_over(results.get("controller"), results["greedy"]),
+        "episodes": len(results["greedy"].returns),
+        "distinct_episodes": results["greedy"].distinct,
         "cut_episodes": sum(result.cut for result in results.values()),
         "cut_greedy_episodes": results["greedy"].cut,
         "step_cap": cap,
     }
+
+
+def lead_over(controller: Episodes | None, policy: Episodes, prefix: str = "") -> dict[str, Any]:
+    """Episode by episode, so that luck which both shared drops out of the interval."""
+    if controller is None:
+        return {}
+    mean, low, high = stats.mean_interval((policy.returns - controller.returns).tolist())
+    return {f"{prefix}difference": mean, f"{prefix}interval": [low, high] if math.isfinite(low) else None}
 
 
 def play(
@@ -73,12 +134,15 @@ def play(
     cap: int,
     first_seed: int = FIRST_EVAL_SEED,
     on_progress: OnProgress = lambda _: None,
+    at_once: int | None = None,
 ) -> Episodes:
-    returns, steps, cut = np.zeros(episodes), 0, 0
+    at_once = at_once or envs.num_envs
+    returns, steps, cut, starts = np.zeros(episodes), 0, 0, []
     figures: list[dict[str, float]] = [{} for _ in range(episodes)]
-    for first in range(0, episodes, envs.num_envs):
-        active = list(range(min(envs.num_envs, episodes - first)))
+    for first in range(0, episodes, at_once):
+        active = list(range(min(at_once, episodes - first)))
         observations, act = envs.reset([first_seed + first + env for env in active]).observations, player(envs.num_envs)
+        starts += [zlib.crc32(b"".join(array[env].tobytes() for array in observations.values())) for env in active]
         for _ in range(cap):
             observations, rewards, ends = envs.step(act(observations), active)
             returns[first:][active] += rewards[active]
@@ -91,7 +155,7 @@ def play(
                 break
         cut += len(active)
         on_progress(len(active))
-    return Episodes(returns, figures, steps, cut)
+    return Episodes(returns, figures, steps, cut, starts)
 
 
 def policy_player(policy: Policy, greedy: bool = True) -> Player:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,10 @@ class Policy:
     """For a policy that follows action values: the share of random actions when not greedy."""
     examples: HostArrays = dataclasses.field(default_factory=dict)
     """Some observations from the run, on which an export is checked."""
+    made_with: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """The settings that give the weights their meaning, for a run that starts from them."""
+    run: Path | None = None
+    """The folder that it came from, which knows where any network of the user's is. It is not stored."""
     _rng: np.random.Generator | None = None
 
     @property
@@ -107,6 +112,7 @@ class Policy:
             "weights": list(self.weights),
             "uses_masks": self.uses_masks,
             "epsilon": self.epsilon,
+            "made_with": self.made_with,
         }
         return self.weights | tensors | {"origin": self.origin}, {"policy": header}
 
@@ -124,6 +130,7 @@ class Policy:
             header["uses_masks"],
             header["epsilon"],
             named_under("example/", tensors),
+            header.get("made_with", {}),
         )
 
     @functools.cached_property

@@ -73,6 +73,7 @@ def _about(group: Group, index: int, secrets: set[str]) -> dict[str, Any]:
         "seeds": len(group.runs),
         "steps": int(max((history["steps"][-1] for history in group.histories if len(history)), default=0)),
         "scores": {name: _score(evaluations, name) for name in scores.POLICIES},
+        "controller": _against_controller(group, secrets),
         "cut_at": sorted({each["step_cap"] for each in evaluations if each.get("cut_episodes")}),
         # An error's text is the environment's own, and may quote anything.
         "troubles": [
@@ -97,6 +98,25 @@ def _about(group: Group, index: int, secrets: set[str]) -> dict[str, Any]:
         "measurement": measurement,
         "tradeoff": [_image(panel) for panel in tradeoff_panels(measurement)] if measurement else [],
     }
+
+
+def _against_controller(group: Group, secrets: set[str]) -> list[list[str]]:
+    """A row for each environment on which a controller played the closing episodes."""
+    rows = []
+    for key, where in {"evaluation": "training", "held_out": "held out"}.items():
+        if evaluations := [run.summary[key] for run in group.runs if "controller" in run.summary.get(key, {})]:
+            first, best_by = evaluations[0], str(group.settings.get("best_by"))
+            names = scores.leading_figures(first["controller_info"], best_by)[:PLOTTED_FIGURES]
+            figures = ", ".join(f"{name} {scores.number(first['controller_info'][name])}" for name in names)
+            cells = where, scores.score(first, "controller"), _lead(evaluations, ""), _lead(evaluations, "best_")
+            rows.append([*cells, sharing.text(figures, secrets)])
+    return rows
+
+
+def _lead(evaluations: Sequence[dict[str, Any]], prefix: str) -> str:
+    if len(evaluations) == 1:
+        return scores.lead(evaluations[0], prefix)
+    return _over_seeds([each[f"{prefix}difference"] for each in evaluations])
 
 
 def _score(evaluations: Sequence[dict[str, Any]], policy: str) -> str:

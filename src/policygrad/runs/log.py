@@ -11,8 +11,8 @@ from typing import Any
 from policygrad.errors import import_extra, log
 from policygrad.runs.files import writing
 
-Callback = Callable[[dict[str, Any]], bool | None]
-"""Gets each line of metrics, and stops the run by returning False."""
+Callback = Callable[..., bool | None]
+"""Gets each line of metrics, and a `Training` if it has a second parameter. It stops the run by returning False."""
 
 
 class MetricsLog:
@@ -27,26 +27,35 @@ class MetricsLog:
                 for length in lengths:
                     kept, size = kept + 1, size + length
                 file.truncate(size)
-            self._file = self.path.open("ab", buffering=0)
+            self._file = self.path.open("rb+", buffering=0)
         if kept < keep:
             log.warning(f"{self.path} has lost {keep - kept} lines. Training goes on without them.")
         self.lines, self._board = kept, None
+        self._last: dict[str, Any] = {}
         if tensorboard_from is not None:
             writer = import_extra("tensorboardX", "tensorboard").SummaryWriter
             self._board = writer(str(folder / "tensorboard"), purge_step=tensorboard_from + 1)
 
     def write(self, row: dict[str, Any]) -> None:
-        row = {
-            name: None if type(value) is float and not math.isfinite(value) else value for name, value in row.items()
-        }
-        line = (json.dumps(row, separators=(",", ":")) + "\n").encode()
+        self._last, self._last_start = {}, self._file.seek(0, os.SEEK_END)
+        self.amend(row)
+        self.lines += 1
+
+    def amend(self, figures: dict[str, Any]) -> None:
+        """Add to the last line. It is written over in place, so that a kill cannot take the update's own metrics."""
+        figures = {name: None if type(x) is float and not math.isfinite(x) else x for name, x in figures.items()}
+        self._last |= figures
+        line = (json.dumps(self._last, separators=(",", ":")) + "\n").encode()
         with writing(self.path):
+            is_shorter = self._last_start + len(line) < self._file.tell()
+            self._file.seek(self._last_start)
             while line:  # a nearly full disk takes only a part
                 line = line[self._file.write(line) :]
-        self.lines += 1
-        for name, value in row.items() if self._board else ():
+            if is_shorter:
+                self._file.truncate()
+        for name, value in figures.items() if self._board else ():
             if value is not None and self._board:
-                self._board.add_scalar(name, value, row["steps"])
+                self._board.add_scalar(name, value, self._last["steps"])
 
     def sync(self) -> None:
         with writing(self.path):

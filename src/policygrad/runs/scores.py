@@ -26,6 +26,19 @@ def score(evaluation: Evaluation, policy: str) -> str:
     return with_interval(evaluation[policy], half_width(evaluation, policy), digits)
 
 
+def lead(evaluation: Evaluation, prefix: str = "") -> str:
+    """A policy's lead over the controller. With the prefix `best_`, the best policy's."""
+    difference, interval = evaluation[f"{prefix}difference"], evaluation[f"{prefix}interval"]
+    return "+" * (difference > 0) + with_interval(difference, interval[1] - difference if interval else math.nan)
+
+
+def verdict(evaluation: Evaluation, prefix: str = "") -> str:
+    low, high = evaluation[f"{prefix}interval"] or (0, 0)
+    return (
+        "the policy is better" if low > 0 else "the controller is better" if high < 0 else "neither is clearly better"
+    )
+
+
 def with_interval(mean: float, reach: float, digits: int = 4) -> str:
     if not math.isfinite(reach):
         return number(mean, digits)

@@ -31,7 +31,7 @@ class Leaf:
     columns: slice
 
     def __init__(self, path: tree.Path, space: spaces.Space) -> None:
-        self.path, self.shape = path, tuple(space.shape or ())
+        self.path, self.space, self.shape = path, space, tuple(space.shape or ())
         self.size = math.prod(self.shape)
         self.name = tree.dotted(path) or "observation"
         self.label = f"observation {self.name}" if path else "observation"
@@ -46,6 +46,12 @@ class Leaf:
 
     def write(self, value: Any, row: np.ndarray) -> None:
         raise NotImplementedError
+
+    def read(self, row: np.ndarray) -> Any:
+        """A copy of what `write` was given. It has its space's type, unless that would round it."""
+        values = row[self.columns].reshape(self.shape)
+        typed = values.astype(self.space.dtype)
+        return typed if (typed == values).all() else values.copy()
 
     def check_shape(self, shape: Shape) -> None:
         # A bare number for a one-element array, or the reverse, has one meaning. Nothing else is reshaped.
@@ -90,6 +96,10 @@ class Categories(Leaf):
             if not (start <= entry < start + count and entry == int(entry)):
                 raise BadInput(f"the {self.label} is {entry:g}, but its space is {start} to {start + count - 1}")
             row[column] = entry - start
+
+    def read(self, row: np.ndarray) -> Any:
+        values = (row[self.columns] + self.starts).reshape(self.shape)
+        return values.astype(self.space.dtype) if self.shape else int(values)
 
 
 class Picture(Leaf):
@@ -187,6 +197,14 @@ class ObservationSpec:
         if not np.isfinite(arrays.get(NUMBERS, 0)).all():
             raise BadInput("the observation holds NaN or infinity")
         return arrays
+
+    def decode(self, arrays: HostArrays, index: int) -> Any:
+        """One row of the arrays, as the observation that the environment gave."""
+        parts = (
+            leaf.read(arrays[leaf.group][index]) if leaf.size else np.zeros(leaf.shape, leaf.space.dtype)
+            for leaf in self.leaves
+        )
+        return tree.build(self.space, parts)
 
     def trace(self, observation: Any, xp: ModuleType) -> Arrays:
         """One observation of a compiled environment, which cannot fill a buffer."""

@@ -19,6 +19,7 @@ from policygrad.runs.checkpoints import latest_checkpoint
 from policygrad.runs.folder import RunFolder
 from policygrad.training import loop
 from policygrad.training.auditing import audit_runs
+from policygrad.training.closing import rehearse
 from policygrad.training.plan import Plan
 from policygrad.training.signals import Signals
 from policygrad.training.trainer import Trainer
@@ -28,10 +29,12 @@ def train_together(runs: Sequence[RunFolder], plans: Sequence[Plan]) -> None:
     """Each run keeps its own folder and checkpoints. One that ends or fails rides along, and is no longer recorded."""
     with contextlib.ExitStack() as stack:
         audit_runs(plans[0], runs)
+        rehearse(plans[0])
         signals, trainers = stack.enter_context(Signals()), []
         for run, plan in zip(runs, plans):
             stack.enter_context(run.locked())
             trainers.append(stack.enter_context(Trainer.open(run, plan, latest_checkpoint(run.path, set_aside=True))))
+            trainers[-1].imitate_if_due()
         assert isinstance(trainers[0].runner, CompiledRunner)
         programs = trainers[0].runner.program(_collect_seeds), Program(_learn_seeds, trainers[0].algorithm)
         started, failed = time.perf_counter(), set()
@@ -60,11 +63,12 @@ def train_together(runs: Sequence[RunFolder], plans: Sequence[Plan]) -> None:
 
 def _attempt(trainers: Sequence[Trainer], collect_seeds: Program, learn_seeds: Program) -> list[tuple[Any, ...]]:
     noises, rngs = zip(*(trainer.draw() for trainer in trainers))
-    states = _stack([trainer.progress.state for trainer in trainers])
+    agents = _stack([trainer.progress.state.agent for trainer in trainers])
     runner_states = _stack([trainer.progress.runner_state for trainer in trainers])
-    stacked = collect_seeds(states.agent, runner_states, _stack(noises), _stack(list(map(draw_seeds, noises, rngs))))
+    stacked = collect_seeds(agents, runner_states, _stack(noises), _stack(list(map(draw_seeds, noises, rngs))))
     collected = [Collected(rollout, state, {}) for rollout, state in _unstack(stacked)]
     samples = _stack([trainer.sample(own, rng) for trainer, own, rng in zip(trainers, collected, rngs)])
+    states = _stack([trainer.state_for(own) for trainer, own in zip(trainers, collected)])
     learned = learn_seeds(states, stacked[0], samples, _stack([trainer.hyperparams() for trainer in trainers]))
     return [(own, state, report) for own, (state, report) in zip(collected, _unstack(learned))]
 

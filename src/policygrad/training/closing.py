@@ -4,13 +4,30 @@ import contextlib
 from typing import Any
 
 from policygrad.collect import evaluate
+from policygrad.collect.controller import Controller, ControllerFault
 from policygrad.envs.opening import open_vector_env
 from policygrad.envs.task import Task
 from policygrad.envs.vector import VectorEnv
+from policygrad.errors import log
+from policygrad.metrics.episodes import mean_figures
+from policygrad.training.plan import Plan
 from policygrad.training.selection import UNKNOWN_LENGTH, Best, step_cap
 from policygrad.training.trainer import Trainer
 
 CONTINUING_EPISODES = 3
+REHEARSAL_STEPS = 4000
+
+
+def rehearse(plan: Plan) -> None:
+    """Let the controller play some of its closing episodes now, so that a fault in it does not wait for the end."""
+    if "controller" not in plan.code:
+        return
+    settings, steps = plan.settings, min(REHEARSAL_STEPS, max(plan.settings.steps // 10, UNKNOWN_LENGTH))
+    for task in filter(None, (plan.task, plan.held_out)):
+        cap = min(task.limit or UNKNOWN_LENGTH, steps)
+        episodes, controller = min(steps // cap, settings.eval_episodes), Controller(plan.code["controller"], task)
+        with open_vector_env(task, 1, settings) as envs:
+            evaluate.play_controller(envs, controller, episodes, cap)
 
 
 def settle_best(trainer: Trainer) -> None:
@@ -33,6 +50,7 @@ def closing_scores(trainer: Trainer) -> dict[str, Any]:
 def _score(trainer: Trainer, task: Task) -> dict[str, Any]:
     progress, settings, policy = trainer.progress, trainer.settings, trainer.policy()
     best = progress.best if progress.best and progress.best.steps != progress.steps else None
+    controller = trainer.plan.code.get("controller") and Controller(trainer.plan.code["controller"], task)
     with contextlib.ExitStack() as stack:
         envs = trainer.envs if task is trainer.task else None
         most_copies = evaluate.MAX_COPIES if trainer.envs is None else settings.num_envs
@@ -44,15 +62,24 @@ def _score(trainer: Trainer, task: Task) -> dict[str, Any]:
         def count(ended: int) -> None:
             nonlocal done
             done += ended
-            trainer.on_closing_episodes(done, episodes * (4 if best else 3))
+            trainer.on_closing_episodes(done, episodes * (3 + bool(best) + bool(controller)))
 
-        scores = evaluate.evaluate(envs, policy, episodes, cap, on_progress=count)
-        if best is None:
-            return scores | {"best_greedy": scores["greedy"], "best_step": progress.steps}
-        played = evaluate.play(
-            envs, evaluate.policy_player(trainer.policy(best.agent)), episodes, cap, on_progress=count
-        )
-    return scores | {"best_greedy": float(played.returns.mean()), "best_step": best.steps}
+        results = evaluate.play_policies(envs, policy, episodes, cap, on_progress=count)
+        by_best = results["greedy"]
+        if best:
+            player = evaluate.policy_player(trainer.policy(best.agent))
+            by_best = evaluate.play(envs, player, episodes, cap, on_progress=count)
+        try:
+            if controller:
+                results["controller"] = evaluate.play_controller(envs, controller, episodes, cap, on_progress=count)
+        except ControllerFault as fault:  # which must not cost the run its own scores
+            log.warning(f"{fault} Once it is mended, eval --controller scores it.")
+    return evaluate.describe(results, cap) | {
+        "best_greedy": float(by_best.returns.mean()),
+        "best_info": mean_figures(by_best.figures),
+        "best_step": best.steps if best else progress.steps,
+        **evaluate.lead_over(results.get("controller"), by_best, "best_"),
+    }
 
 
 def _probe_length(trainer: Trainer, envs: VectorEnv) -> int:

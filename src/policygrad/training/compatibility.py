@@ -1,20 +1,14 @@
 """Whether an algorithm, a task, a back end, an evaluation environment and an earlier run go together."""
 
-from policygrad.algorithms import Algorithm
+from policygrad.algorithms import Algorithm, algorithm_named
 from policygrad.envs.named_code import NamedCode
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput
 from policygrad.inference.policy import Policy
-from policygrad.runs.checkpoints import read_policy
-from policygrad.runs.folder import RunFolder
+from policygrad.runs.policies import POLICY_SHAPE, made_with
 from policygrad.settings import Settings
 from policygrad.spaces.actions import RANGES
-
-# What gives a policy's weights their meaning.
-POLICY_SHAPE = (
-    *("network", "memory", "memory_size", "hidden", "critic_hidden", "activation", "layer_norm", "shared_trunk"),
-    *("spread", "normalize_observations", "normalize_rewards"),
-)
+from policygrad.training import transplant
 
 
 def conflict(kind: type[Algorithm], task: Task, settings: Settings) -> str | None:
@@ -76,16 +70,19 @@ def open_held_out(task: Task, settings: Settings, code: NamedCode) -> Task | Non
     return held_out
 
 
-def check_start(task: Task, settings: Settings, kind: type[Algorithm]) -> None:
-    earlier = RunFolder(settings.start_from or "")
-    differing = [name for name in POLICY_SHAPE if getattr(settings, name) != getattr(earlier.settings, name)]
-    if ":" in settings.network and ":" in earlier.settings.network:  # the user may name its new place
+def check_start(task: Task, settings: Settings, algorithm: Algorithm, earlier: Policy) -> None:
+    old, new = earlier.made_with, made_with(settings)
+    differing = [name for name in POLICY_SHAPE if new[name] != old[name]]
+    if ":" in new["network"] and ":" in old["network"]:  # the user may name its new place
         differing = [name for name in differing if name != "network"]
-    if earlier.traits and earlier.traits.on_policy != kind.traits.on_policy:
+    if algorithm_named(old["algo"]).traits.on_policy != algorithm.traits.on_policy:
         differing.append("algo")
     if differing:
         name = differing[0]
+        value = ",".join(map(str, old[name])) if isinstance(old[name], list) else old[name]
+        raise BadInput(f"To start from {settings.start_from}, {name} must be {value}, as it is there.")
+    if obstacle := transplant.obstacle(earlier, algorithm.network):
         raise BadInput(
-            f"To start from {earlier.path}, {name} must be {getattr(earlier.settings, name)}, as it is there."
+            f"{task.name} has other spaces than the policy, which observes {earlier.observation_space} and acts in "
+            f"{earlier.action_space}. {obstacle}.".replace("\n", "")
         )
-    Policy.from_saved(read_policy(earlier.path)).check_fits(task.observations, task.actions, task.name)

@@ -4,7 +4,7 @@ import numpy as np
 
 from policygrad.settings import Settings
 
-WEIGHTS, UPDATE, RESETS = range(3)
+WEIGHTS, UPDATE, RESETS, IMITATION = range(4)
 
 
 def generator(settings: Settings, purpose: int, update: int = 0) -> np.random.Generator:

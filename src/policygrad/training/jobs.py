@@ -18,6 +18,7 @@ from policygrad.runs.folder import RunFolder
 from policygrad.runs.log import Callback
 from policygrad.settings import canonical
 from policygrad.training.auditing import audit_runs
+from policygrad.training.closing import rehearse
 from policygrad.training.loop import run_to_end
 from policygrad.training.plan import Plan
 from policygrad.training.trainer import Trainer
@@ -35,9 +36,10 @@ def start(plan: Plan, path: Path, watchers: Watchers = _unwatched) -> RunFolder:
     run = plan.create(path)
     try:
         with run.locked():
+            rehearse(plan)
             audit_runs(plan, [run])
             with Trainer.open(run, plan) as trainer:
-                trainer.callbacks, trainer.on_closing_episodes = watchers(run)
+                trainer.watch(*watchers(run))
                 run_to_end(trainer)
     except Exception:
         if not run.summary and not any(run.metrics()):  # it failed before its first step
@@ -62,6 +64,7 @@ def resume(
         return int(run.summary["steps"])
     with run.locked(wait):
         plan, saved, steps = _onward(run, env, changes, code)
+        rehearse(plan)
         if not (isinstance(env, Source) and read_audit(run)):  # a trial's planner may have audited it
             audit_runs(plan, [run])
         with Trainer.open(run, plan, saved) as trainer:
@@ -71,7 +74,7 @@ def resume(
             with _undone_if_no_step(trainer):
                 _record(run, plan, env, steps)
                 run.write_summary(None)
-                trainer.callbacks, trainer.on_closing_episodes = watchers(run)
+                trainer.watch(*watchers(run))
                 run_to_end(trainer)
     return steps
 

@@ -6,10 +6,12 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from policygrad.collect.controller import ControllerFault
 from policygrad.errors import EnvironmentFault, Interrupted, PolicygradError, RunFailed, describe, shell
 from policygrad.runs.files import WriteFailed
 from policygrad.training.closing import closing_scores, settle_best
 from policygrad.training.signals import Signals
+from policygrad.training.timing import suggested_settings
 from policygrad.training.trainer import Trainer
 
 
@@ -17,6 +19,7 @@ def run_to_end(trainer: Trainer) -> dict[str, Any]:
     """Trains, and returns the summary that it also writes."""
     with Signals() as signals, saving_on_failure(trainer, signals):
         started = time.perf_counter()
+        trainer.imitate_if_due()
         while not trainer.stop_reason:
             trainer.tell(_one_update(trainer, signals))
         return finish(trainer, signals, started + trainer.compile_seconds)
@@ -37,7 +40,8 @@ def finish(trainer: Trainer, signals: Signals, started: float) -> dict[str, Any]
     signals.hold()
     trainer.saver.save()
     signals.release()
-    timing = {"seconds": seconds, "steps_per_second": trained / seconds}
+    timing: dict[str, Any] = {"seconds": seconds, "steps_per_second": trained / seconds}
+    timing["env_time_share"] = trainer.stopwatch.env_time_share
     if not trained:  # resumed with nothing left to do
         timing = {name: trainer.run.summary.get(name, value) for name, value in timing.items()}
     summary = {
@@ -45,6 +49,7 @@ def finish(trainer: Trainer, signals: Signals, started: float) -> dict[str, Any]
         "stopped_by": trainer.stop_reason,
         "steps": trainer.progress.steps,
         **timing,
+        "suggested": suggested_settings(trainer.plan, timing["env_time_share"] or 0),
         **closing_scores(trainer),
     }
     trainer.run.write_summary(summary)
@@ -59,7 +64,7 @@ def saving_on_failure(trainer: Trainer, signals: Signals) -> Iterator[None]:
     except (Exception, KeyboardInterrupt) as error:
         signals.hold()
         steps, path, interrupted = trainer.progress.steps, trainer.run.path, isinstance(error, KeyboardInterrupt)
-        if not steps and at_first_step(error):
+        if not steps and (at_first_step(error) or isinstance(error, ControllerFault)):
             raise  # there is nothing to save, and nothing to resume
         cause = str(error) if isinstance(error, PolicygradError) else describe(error)
         kept = f"The run is saved at step {steps:,}."

@@ -14,6 +14,7 @@ from policygrad.errors import BadInput, RunFailed
 from policygrad.inference.noise import draw_noise
 from policygrad.inference.policy import named_under
 from policygrad.rollout import GOES_ON, Rollout
+from policygrad.runs.policies import made_with
 from policygrad.settings import resolve
 from policygrad.spaces.actions import CHOICES, RANGES, ActionSpec
 from policygrad.spaces.observations import NUMBERS, ObservationSpec, centred
@@ -39,6 +40,7 @@ class Reinforce:
         **settings: Any,
     ) -> None:
         chosen = {"actor_lr": lr, "critic_lr": 10 * lr, "gamma": gamma, "seed": seed, "lr_schedule": "constant"}
+        settings, earlier = start.without_policy(settings)
         resolved = resolve(chosen | settings | {"algo": "reinforce", "num_envs": 1})
         if not isinstance(state_dim, spaces.Space):
             state_dim = spaces.Box(-np.inf, np.inf, (state_dim,))
@@ -50,9 +52,12 @@ class Reinforce:
             raise BadInput(f"{conflict}.")
         if self.settings.memory != "none" or self.settings.network != "auto":
             raise BadInput("Reinforce takes no memory or network setting. Use policygrad.train(env, algo='reinforce').")
+        if self.settings.imitate or self.settings.controller:
+            raise BadInput("Reinforce takes no imitate or controller. Use policygrad.train(env, algo='reinforce').")
         self._algorithm = build_algorithm(self.settings, self._observations, self._actions)
         self._origin, self._steps = np.zeros(self._observations.numbers), 0
-        self._state = self._algorithm.init(start.first_agent(self._algorithm, self.settings, self._origin), 1)
+        earlier = earlier or (start.find_policy(self.settings.start_from) if self.settings.start_from else None)
+        self._state = self._algorithm.init(start.first_agent(self._algorithm, self.settings, self._origin, earlier), 1)
         self._acting, self._learner = HostActing(self._algorithm), Learner(self._algorithm)
         self._rng = draws.generator(self.settings, draws.UPDATE)
         self._begin_batch()
@@ -133,6 +138,7 @@ class Reinforce:
 
     def _begin_batch(self) -> None:
         self.policy = as_policy(self._algorithm, self._state.agent, self._origin)
+        self.policy.made_with = made_with(self.settings)
         self._act = self._acting.bind(self._state.agent, masked=False)
         self._records: list[HostArrays] = []
         self._rewards: list[float] = []

@@ -16,14 +16,20 @@ from policygrad.envs.records import open_recorded, record_task
 from policygrad.envs.source import Source
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput, import_extra, log, shell
-from policygrad.runs.folder import RunFolder
+from policygrad.inference.policy import Policy
+from policygrad.runs.folder import RunFolder, is_run
+from policygrad.runs.policies import POLICY_SHAPE
 from policygrad.settings import Resolved, Settings, canonical, resolve
-from policygrad.training import compatibility
-from policygrad.training.compatibility import POLICY_SHAPE
+from policygrad.training import compatibility, start
 from policygrad.training.limits import check_limits
 
 MAX_EPISODE_CAP = 10_000
-FIXED_FOR_A_RUN = (*POLICY_SHAPE, "algo", "seed", "num_envs", "env_args", "initial_spread", "replay_size", "start_from")
+FIXED_FOR_A_RUN = (
+    *(*POLICY_SHAPE, "algo", "seed", "num_envs", "env_args", "initial_spread", "replay_size"),
+    *("start_from", "imitate", "imitate_steps"),
+)
+# A clone that explored as widely as a fresh policy would learn to suit that noise, and lose its teacher's precision.
+CLONE_SPREAD = 0.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,11 +42,14 @@ class Plan:
     code: NamedCode
     held_out: Task | None
     """The evaluation environment, where it is not the training one."""
+    earlier: Policy | None = None
+    """The policy that a new run starts from."""
 
     @classmethod
     def new(cls, env: Any, flags: Mapping[str, Any], config: Path | None = None, preset: str | None = None) -> "Plan":
         source = Source.of(env)
         flags = {canonical(name): Path(x) if isinstance(x, os.PathLike) else x for name, x in flags.items()}
+        flags, earlier = start.without_policy(flags)
         flags, code = named_code.without_objects(flags)
         resolved = resolve(flags, config, preset, source.name if source.spec else None)
         settings, traits = resolved.settings, algorithm_named(resolved.settings.algo).traits
@@ -50,18 +59,18 @@ class Plan:
                 log.warning(f"{reason}.")
         if config and (config.parent / "run.json").is_file():  # it may be a stranger's
             code |= _code_of(RunFolder(config.parent), settings, skip=flags)
-        inherited = {}
+        inherited: dict[str, Any] = {}
         if settings.start_from:
-            earlier = RunFolder(settings.start_from)
-            inherited = {name: getattr(earlier.settings, name) for name in POLICY_SHAPE if name not in resolved.chosen}
-            settings = settings.changed(**inherited, start_from=earlier.path.resolve())
-            if "network" in inherited:
-                code |= named_code.recorded_code(earlier, settings, skip=["eval_env"])
+            if earlier is None:
+                earlier = start.find_policy(settings.start_from)
+                settings = settings.changed(start_from=Path(settings.start_from).expanduser().resolve())
+            inherited, network = _inherited(earlier, resolved.chosen)
+            settings, code = settings.changed(**inherited), code | network
         task = Task.open(source, settings)
         fitted = {
             name: x for name, x in _fitted_to(task, resolved).items() if name not in {*resolved.chosen, *inherited}
         }
-        return cls.checked(task, settings.changed(**fitted), resolved.preset, code, resolved.chosen)
+        return cls.checked(task, settings.changed(**fitted), resolved.preset, code, resolved.chosen, earlier)
 
     @classmethod
     def checked(
@@ -71,7 +80,7 @@ class Plan:
         preset: str,
         code: NamedCode,
         chosen: Collection[str],
-        resuming: bool = False,
+        earlier: Policy | None = None,
     ) -> "Plan":
         """`chosen` has the settings that the user set. Code that they name is imported, unless it is in `code`."""
         kind = algorithm_named(settings.algo)
@@ -86,16 +95,18 @@ class Plan:
         check_limits(settings, algorithm, backend)
         if make_torso:
             policy_graph(algorithm)  # an operation that cannot be stored is named now, not after training
-        if settings.start_from and not resuming:
-            compatibility.check_start(task, settings, kind)
-        return cls(task, settings, preset, backend, algorithm, code, compatibility.open_held_out(task, settings, code))
+        if earlier:
+            compatibility.check_start(task, settings, algorithm, earlier)
+        held_out = compatibility.open_held_out(task, settings, code)
+        return cls(task, settings, preset, backend, algorithm, code, held_out, earlier)
 
     @classmethod
     def stored(cls, run: RunFolder, env: Any = None) -> "Plan":
         """A new run with a stored one's settings."""
         task = open_recorded(run, env)
         settings = run.settings.changed(env_args=task.arguments)
-        return cls.checked(task, settings, run.info["preset"], _code_of(run, settings), ())
+        earlier = start.kept_policy(run.path, settings)
+        return cls.checked(task, settings, run.info["preset"], _code_of(run, settings), (), earlier)
 
     @classmethod
     def resumed(cls, run: RunFolder, env: Any, changes: Mapping[str, Any], code: NamedCode | None = None) -> "Plan":
@@ -107,7 +118,7 @@ class Plan:
                 changes[name] = getattr(old, name) | changes[name]
         new = old.changed(**changes)
         for name in (name for name in changes if getattr(new, name) != getattr(old, name)):
-            has_moved = name == "network" and ":" in old.network and ":" in new.network
+            has_moved = name in ("network", "imitate") and all(":" in str(getattr(each, name)) for each in (old, new))
             if name in FIXED_FOR_A_RUN and not has_moved:
                 raise BadInput(f"{name} cannot change within a run. {onward}")
             if reason := run.why_unused(name, new):
@@ -117,22 +128,28 @@ class Plan:
         if pinned.backend != run.info["backend"] or (pinned.backend == "compiled" and new.workers):
             raise BadInput(f"The back end is {run.info['backend']}, and cannot change within a run. {onward}")
         code = objects | _code_of(run, old, skip=changes.keys() - {"eval_env_args"}) if code is None else code
-        plan = cls.checked(task, pinned, run.info["preset"], code, changes, resuming=True)
+        plan = cls.checked(task, pinned, run.info["preset"], code, changes)
         return dataclasses.replace(plan, settings=plan.settings.model_copy(update={"backend": new.backend}))
 
     def changed(self, changes: Mapping[str, Any]) -> "Plan":
         """For a new run in the same environment."""
+        changes, earlier = start.without_policy(changes)
         changes, objects = named_code.without_objects(changes)
         settings, kept = self.settings.changed(**changes), {k: x for k, x in self.code.items() if k not in changes}
-        return Plan.checked(Task.open(self.task.source, settings), settings, self.preset, kept | objects, changes)
+        if settings.start_from and not earlier:
+            earlier = start.find_policy(settings.start_from) if "start_from" in changes else self.earlier
+        task = Task.open(self.task.source, settings)
+        return Plan.checked(task, settings, self.preset, kept | objects, changes, earlier)
 
     def why_unused(self, name: str) -> str | None:
         return self.algorithm.traits.why_unused(name, self.settings)
 
     @property
     def code_sha256(self) -> str:
-        """The identity of the network's code, and of the evaluation environment."""
-        identities = [self.code["network"].identity({})] if "network" in self.code else []
+        """The identity of the code of the network and the controllers, and of the evaluation environment."""
+        identities = [
+            self.code[name].identity({}) for name in ("network", *named_code.CONTROLLERS) if name in self.code
+        ]
         identities += [self.held_out.identity] if self.held_out else []
         return hashlib.sha256("".join(each.sha256 for each in identities).encode()).hexdigest() if identities else ""
 
@@ -146,7 +163,10 @@ class Plan:
             "action_size": self.task.actions.entries,
             "code_sha256": self.code_sha256,
         }
-        return RunFolder.create(path, info | self.code_records(path), self.settings.model_dump(mode="json"))
+        run = RunFolder.create(path, info | self.code_records(path), self.settings.model_dump(mode="json"))
+        if self.earlier:
+            start.keep_policy(self.earlier, run.path)
+        return run
 
     def code_records(self, path: Path) -> dict[str, Any]:
         records = named_code.record_code(self.code, self.settings, path)
@@ -156,11 +176,22 @@ class Plan:
 
 
 def _code_of(run: RunFolder, settings: Settings, skip: Collection[str] = ()) -> NamedCode:
-    """A stored run's network and evaluation environment, once they and that one's arguments are found safe."""
+    """The code that a stored run's settings name, once it and the evaluation environment's arguments are found safe."""
     if settings.eval_env_args and "eval_env_args" not in skip:
         records = run.info.get("code", {})
         check_arguments(records.get("eval_env") or records.get("eval_env_args", {}), run.path, settings.eval_env_args)
-    return named_code.recorded_code(run, settings, skip)
+    return named_code.recorded_code(run, settings, skip) | named_code.recorded_controllers(run, settings, skip)
+
+
+def _inherited(earlier: Policy, chosen: Collection[str]) -> tuple[dict[str, Any], NamedCode]:
+    """The settings that a run takes from the policy that it starts with, and the code of any network among them."""
+    inherited = {name: earlier.made_with[name] for name in POLICY_SHAPE if name not in chosen}
+    if ":" not in inherited.get("network", ""):
+        return inherited, {}
+    if not (earlier.run and is_run(earlier.run)):  # only a run's record can vouch for code
+        raise BadInput(f"This policy's network is {inherited['network']}. Give it again, as --network FILE.py:name.")
+    run = RunFolder(earlier.run)
+    return inherited | {"network": run.settings.network}, named_code.recorded_code(run, run.settings, ["eval_env"])
 
 
 def _fitted_to(task: Task, resolved: Resolved) -> dict[str, Any]:
@@ -168,6 +199,8 @@ def _fitted_to(task: Task, resolved: Resolved) -> dict[str, Any]:
     settings = resolved.settings
     kinds = {"continuous": task.actions.ranges, "pictures": task.observations.pictures, "gru": settings.memory == "gru"}
     fitted = resolved.defaults_for(*(kind for kind, applies in kinds.items() if applies))
+    if settings.imitate:
+        fitted["initial_spread"] = min(settings.initial_spread, CLONE_SPREAD)
     if algorithm_named(settings.algo).traits.whole_episodes:
         fitted["rollout_steps"] = min(task.limit or settings.rollout_steps, MAX_EPISODE_CAP)
     if task.num_envs:

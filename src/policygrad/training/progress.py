@@ -33,6 +33,8 @@ class Progress:
     lines: int = 0
     """The length of the metrics log."""
     uses_masks: bool = False
+    demonstrated: int = 0
+    """How many of the steps a controller played, for the policy to clone."""
 
     def to_saved(self, algorithm: Algorithm) -> Saved:
         """What a checkpoint holds besides its policy, which has the agent itself, and the buffer."""
@@ -54,6 +56,7 @@ class Progress:
         header = {
             "updates": self.updates,
             "lines": self.lines,
+            "demonstrated": self.demonstrated,
             "episodes": dataclasses.asdict(self.episodes),
             "schedule": self.schedule._asdict(),
             "best": self.best and {"steps": self.best.steps, "score": self.best.score, "terms": self.best.terms},
@@ -97,6 +100,7 @@ class Progress:
             header["updates"],
             header["lines"],
             header["policy"]["uses_masks"],
+            header.get("demonstrated", 0),
         )
 
 

@@ -84,8 +84,8 @@ class Selector:
             return True
         if settings.eval_every:
             return steps // settings.eval_every > schedule.last_step // settings.eval_every
-        if self._wanted and not schedule.last_step:
-            return True  # a figure that is missing should not wait
+        if (self._wanted or settings.imitate) and not schedule.last_step:
+            return True  # a figure that is missing should not wait, and a clone may stay the best
         if steps - schedule.last_step < settings.steps / MOST_EVALUATIONS:
             return False
         length = longest or step_cap(self._task.limit, settings.steps, longest)

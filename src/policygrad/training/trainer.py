@@ -4,8 +4,10 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
+from policygrad.algorithms import imitation
 from policygrad.algorithms.state import Agent, Hyperparams, Report, TrainState
 from policygrad.collect.acting import as_policy
 from policygrad.collect.compiled import CompiledRunner, check_rollout
@@ -19,13 +21,16 @@ from policygrad.inference.policy import Policy, Saved, named_under
 from policygrad.metrics.episodes import EpisodeTracker
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.log import Callback, MetricsLog
+from policygrad.runs.policies import made_with
 from policygrad.spaces.masks import MASK
-from policygrad.training import draws, rows, start
+from policygrad.training import draws, imitating, rows, start, transplant
+from policygrad.training.callbacks import Training, bound
 from policygrad.training.learner import Learner
 from policygrad.training.plan import Plan
 from policygrad.training.progress import Progress
 from policygrad.training.saver import Saver
 from policygrad.training.selection import Evaluation, Selector
+from policygrad.training.timing import Stopwatch
 
 
 class Outcome(NamedTuple):
@@ -43,7 +48,8 @@ class Trainer:
         """`envs` are the Python environments, on the Gymnasium back end."""
         self.run, self.plan, self.envs = run, plan, envs
         self.task, self.settings, self.algorithm = plan.task, plan.settings, plan.algorithm
-        self.callbacks: Sequence[Callback] = ()
+        self._callbacks: list[Callable[[dict[str, Any]], Any]] = []
+        self.stopwatch = Stopwatch(envs)
         self.on_closing_episodes: Callable[[int, int], None] = lambda done, total: None
         self.runner = self._open_runner(saved)
         self.learner, self.buffer = Learner(self.algorithm), self.algorithm.buffer(self.settings)
@@ -54,7 +60,7 @@ class Trainer:
         self.resumed_from = self.progress.steps
         self.log = MetricsLog(run.path, self.progress.lines, self.progress.steps if self.settings.tensorboard else None)
         self.saver = Saver(run.path, self.settings, self.progress, self.policy, self._checkpoint)
-        self._stop_asked = False
+        self._stop_asked, self._cloning_compile_seconds = False, 0.0
 
     @classmethod
     @contextlib.contextmanager
@@ -74,21 +80,49 @@ class Trainer:
         target, recent = self.settings.target_return, self.progress.episodes.recent_return
         if target is not None and recent is not None and recent >= target:
             return "target_return"
-        if self.progress.steps >= self.settings.steps:
+        if self.progress.steps >= self.settings.steps and self.progress.updates:
             return "steps"
         return "callback" if self._stop_asked else None
 
     @property
     def compile_seconds(self) -> float:
-        return self.runner.compile_seconds + self.learner.program.compile_seconds
+        return self.runner.compile_seconds + self.learner.program.compile_seconds + self._cloning_compile_seconds
+
+    def watch(self, callbacks: Sequence[Callback], on_closing_episodes: Callable[[int, int], None]) -> None:
+        self._callbacks = [bound(callback, Training(self.policy, self.log)) for callback in callbacks]
+        self.on_closing_episodes = on_closing_episodes
+
+    def imitate_if_due(self) -> None:
+        """Before the first update. The controller's steps count as the run's, and enter any replay."""
+        progress, settings = self.progress, self.settings
+        if not settings.imitate or progress.steps:
+            return
+        agent, shown, self._cloning_compile_seconds = imitating.clone(
+            self.plan, progress.state, self.envs, self.runner.origin
+        )
+        if isinstance(self.runner, HostRunner):
+            self.runner.restart(draws.reset_seeds(settings, 0))
+        self.buffer.add(shown, 0)
+        progress.state = self.algorithm.init(agent, settings.num_envs)
+        progress.uses_masks |= MASK in shown.inputs
+        progress.episodes.longest = rows.longest_episode(shown, progress.episodes)
+        progress.steps = progress.demonstrated = shown.rewards.size
 
     def attempt(self) -> Outcome:
         """Collect and learn. Nothing is kept until `accept`, so this may be interrupted anywhere."""
-        noise, rng = self.draw()
-        collected = self.runner.collect(self.progress.state.agent, self.progress.runner_state, noise, rng)
-        samples = self.sample(collected, rng)
-        state, report = self.learner.learn(self.progress.state, collected.rollout, samples, self.hyperparams())
+        with self.stopwatch.running(lambda: self.compile_seconds):
+            noise, rng = self.draw()
+            collected = self.runner.collect(self.progress.state.agent, self.progress.runner_state, noise, rng)
+            samples, state = self.sample(collected, rng), self.state_for(collected)
+            state, report = self.learner.learn(state, collected.rollout, samples, self.hyperparams())
+            jax.block_until_ready(report.series)
         return self.review(collected, state, report)
+
+    def state_for(self, collected: Collected) -> TrainState:
+        state = self.progress.state
+        if self.progress.updates or not self.settings.start_from:
+            return state
+        return state._replace(agent=transplant.acquainted(state.agent, self.task.observations, collected.rollout))
 
     def draw(self) -> tuple[Noise, np.random.Generator]:
         """This update's noise, and the generator of the rest of its randomness."""
@@ -102,6 +136,9 @@ class Trainer:
 
     def hyperparams(self) -> Hyperparams:
         self._hyperparams = self.algorithm.hyperparams(self.settings, self._share_done)
+        if demonstrated := self.progress.demonstrated:
+            since = self.progress.steps / demonstrated - 1
+            self._hyperparams = imitation.eased(self.algorithm, self._hyperparams, since)
         return Hyperparams.of(self._hyperparams)
 
     def review(self, collected: Collected, state: TrainState, report: Report) -> Outcome:
@@ -147,7 +184,7 @@ class Trainer:
 
     def tell(self, row: dict[str, Any]) -> None:
         with self.saver.up_to_date_on_request():
-            for callback in self.callbacks:
+            for callback in self._callbacks:
                 answer = callback(row)
                 self._stop_asked |= isinstance(answer, bool | np.bool_) and not answer
 
@@ -155,6 +192,7 @@ class Trainer:
         epsilon = self.algorithm.epsilon(self.settings, 1)
         policy = as_policy(self.algorithm, agent or self.progress.state.agent, self.runner.origin, epsilon)
         policy.uses_masks, policy.examples = self.progress.uses_masks, self.progress.examples
+        policy.made_with, policy.run = made_with(self.settings), self.run.path.absolute()
         return policy
 
     @property
@@ -181,7 +219,8 @@ class Trainer:
         return Progress(state, self.runner.initial_state, episodes, self.task.observations.empty(1))
 
     def _begin(self) -> Progress:
-        return self._progress_of(start.first_agent(self.algorithm, self.settings, self.runner.origin))
+        earlier = start.kept_policy(self.run.path, self.settings)
+        return self._progress_of(start.first_agent(self.algorithm, self.settings, self.runner.origin, earlier))
 
     def _restore(self, saved: Saved) -> Progress:
         progress = self._progress_of(start.fresh_agent(self.algorithm, self.settings)).restored(saved, self.algorithm)

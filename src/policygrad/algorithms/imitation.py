@@ -1,0 +1,89 @@
+"""Start from a controller: clone its actions and fit the critic to its returns, then ease into the algorithm.
+
+What is fitted is up to `Algorithm.imitation_loss`. This is the fitting, which is the same for all of them.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from policygrad import estimators
+from policygrad.algorithms import optim
+from policygrad.algorithms.base import Algorithm
+from policygrad.algorithms.cloning import Lesson
+from policygrad.algorithms.state import Agent, Hyperparams, TrainState
+from policygrad.arrays import Array, Arrays
+from policygrad.networks.actor_critic import Weights
+from policygrad.networks.memory import HIDDEN, RUNNING
+from policygrad.rollout import GOES_ON, Rollout, all_flat, flat
+
+# The critic's targets lean on its own values, so they are worked out anew for each sweep.
+SWEEPS, STEPS_PER_SWEEP, MINIBATCH_SIZE, SEQUENCE_LENGTH = 30, 50, 128, 32
+LEARNING_RATE, MAX_GRAD_NORM, LAM = 3e-3, 1.0, 0.95
+STEP_SIZES = ("actor_lr", "max_kl")
+
+
+def fit(algorithm: Algorithm, state: TrainState, shown: Rollout, wanted: Arrays, samples: Array, gamma: Array) -> Agent:
+    """`shown` began with new episodes, `wanted` has the controller's actions in it, and `samples` are `minibatches`."""
+    state = algorithm._count_in(state, shown, gamma)
+    rewards, length = shown.rewards / algorithm.reward_unit(state.agent.statistics), samples.shape[2]
+
+    def sweep(state: TrainState, given: tuple[Array, Array]) -> tuple[TrainState, None]:
+        (minibatches, rate), weights = given, algorithm.weights(state.agent)
+        rates = {"actor_lr": rate, "critic_lr": rate, "max_grad_norm": MAX_GRAD_NORM, "joint_clip": False}
+        hyper, rollout = Hyperparams.of(rates, jnp), _remembered(algorithm, weights, shown)
+        values = algorithm._values(weights, all_flat(rollout.inputs)).reshape(rewards.shape)
+        next_values = rollout.following(values, algorithm._values(weights, rollout.final_inputs), jnp)
+        targets = values + estimators.gae(rewards, values, next_values, shown.terminated, shown.truncated, gamma, LAM)
+        everything = Lesson(all_flat(rollout.inputs), all_flat(wanted), all_flat(shown.actions), flat(targets))
+
+        def step(state: TrainState, indices: Array) -> tuple[TrainState, Arrays]:
+            lesson = jax.tree.map(lambda array: array[indices.ravel()], everything)
+            return optim.step(lambda w: algorithm.imitation_loss(w, lesson, length), algorithm.network, state, hyper)
+
+        return optim.repeat(step, state, minibatches)[0], None
+
+    rates = np.linspace(LEARNING_RATE, 0, len(samples), endpoint=False, dtype=np.float32)
+    return jax.lax.scan(sweep, state, (samples, rates))[0].agent
+
+
+def minibatches(algorithm: Algorithm, steps: int, num_envs: int, rng: np.random.Generator) -> np.ndarray:
+    """`[sweep, gradient step, time, sequence]`: indices among the flattened steps. More steps get more of them."""
+    length = min(SEQUENCE_LENGTH, steps) if algorithm.network.gru else 1
+    sequences = max(MINIBATCH_SIZE // length, 8)
+    per_sweep = max(STEPS_PER_SWEEP, steps * num_envs // (2 * MINIBATCH_SIZE))
+    shape = SWEEPS, per_sweep, 1, sequences
+    times = rng.integers(1 - length, steps, size=shape).clip(0, steps - length) + np.arange(length)[:, None]
+    return (times * num_envs + rng.integers(num_envs, size=shape)).astype(np.int32)
+
+
+def eased(algorithm: Algorithm, hyperparams: dict[str, float], since: float) -> dict[str, float]:
+    """`since` is the steps since the cloning, as a multiple of those that were demonstrated.
+
+    A policy gradient's steps grow from nothing, while the critic gets used to the clone. Action values stay too rough
+    to choose by for much longer. So an algorithm that follows them adds a cloning loss, with the weight `anchor`.
+    """
+    if not algorithm.traits.on_policy:
+        return hyperparams | {"anchor": math.exp(-since / 1.5)}
+    return hyperparams | {name: hyperparams[name] * min(since, 1) for name in STEP_SIZES if name in hyperparams}
+
+
+def _remembered(algorithm: Algorithm, weights: Weights, rollout: Rollout) -> Rollout:
+    """With the memories that a GRU of these weights has after the controller's actions."""
+    network, (steps, num_envs) = algorithm.network, rollout.rewards.shape
+    if not network.gru:
+        return rollout
+
+    def at_next_step(after: Array) -> Array:
+        return jnp.roll(after.reshape(steps, num_envs, -1), 1, axis=0) * rollout.inputs[RUNNING]
+
+    memory = network.gru.remember(all_flat(rollout.actions))
+    inputs = rollout.inputs | {name: at_next_step(after) for name, after in memory.items()}
+    memory[HIDDEN] = network.apply(weights, all_flat(inputs), steps).memory[HIDDEN]
+    slots = flat(jnp.where(rollout.final_slot == GOES_ON, len(rollout.final_inputs[HIDDEN]), rollout.final_slot))
+    finals = {name: jnp.asarray(rollout.final_inputs[name]).at[slots].set(x, mode="drop") for name, x in memory.items()}
+    return rollout._replace(
+        inputs=inputs | {HIDDEN: at_next_step(memory[HIDDEN])}, final_inputs=rollout.final_inputs | finals
+    )

@@ -1,0 +1,122 @@
+"""A user's own rule, from observation to action, with every answer checked."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from policygrad.arrays import HostArrays
+from policygrad.envs.lockstep import LockstepVectorEnv
+from policygrad.envs.source import Source
+from policygrad.envs.task import Task
+from policygrad.envs.vector import VectorEnv
+from policygrad.errors import BadInput, describe, log
+from policygrad.spaces import tree
+from policygrad.spaces.actions import ActionLeaf, Choices, Ranges
+from policygrad.spaces.masks import MASK
+
+
+class ControllerFault(BadInput):
+    """The controller raised an exception, or gave something that is no action."""
+
+
+class Controller:
+    """A function, or for a rule with state, a class or an object with `reset`, of which each episode gets its own."""
+
+    def __init__(self, source: Source, task: Task) -> None:
+        self.name, self._given = source.name, source.target
+        self._observations, self.actions = task.observations, task.actions
+        self._has_warned = False
+
+    def begin(self) -> Callable[[HostArrays, int], Any]:
+        """For one episode: a function from the copies' observations and one copy's number to that one's action."""
+        try:
+            rule = self._fresh()
+        except Exception as error:
+            raise ControllerFault(f"The controller {self.name} cannot begin an episode: {describe(error)}.") from error
+        wants_mask = bool(self.actions.counts) and _has_parameter(rule, MASK)
+
+        def act(observations: HostArrays, env: int) -> Any:
+            legal = observations[MASK][env] if MASK in observations else self.actions.all_legal
+            mask = {MASK: legal[self.actions.all_legal]} if wants_mask else {}
+            try:
+                action = rule(self._observations.decode(observations, env), **mask)
+            except Exception as error:
+                raise ControllerFault(
+                    f"The controller {self.name} raised {describe(error)}{_place(error)}. It gets one observation, "
+                    "as the environment gives it."
+                ) from error
+            return tree.build(self.actions.space, (self._checked(action, leaf) for leaf in self.actions.leaves))
+
+        return act
+
+    def check_stateless(self, observations: HostArrays, env: int, earlier_answer: Any) -> None:
+        """Where copies share one function and take turns, any state in it is mixed up between their episodes."""
+        if self._has_warned or inspect.isclass(self._given) or hasattr(self._given, "reset"):
+            return
+        both = self.actions.encode([earlier_answer, self.begin()(observations, env)])
+        if not all(np.allclose(first, second, atol=1e-3) for first, second in both.values()):
+            self._has_warned = True
+            log.warning(
+                f"The controller {self.name} gives different actions for one observation. If it keeps state, make it "
+                "a class with __call__, so that each episode gets its own."
+            )
+
+    def _fresh(self) -> Any:
+        if inspect.isclass(self._given):
+            return self._given()
+        if not hasattr(self._given, "reset"):
+            return self._given
+        rule = copy.deepcopy(self._given)
+        rule.reset()
+        return rule
+
+    def _checked(self, action: Any, leaf: ActionLeaf) -> Any:
+        """One part of the action, in the type that a policy's would have."""
+        try:
+            part = action
+            for key in leaf.path:
+                part = part[key]
+            values = np.asarray(part)
+        except (KeyError, IndexError, TypeError, ValueError):
+            raise self._no_action(action) from None
+        size = leaf.columns.stop - leaf.columns.start
+        if values.dtype.kind not in "fiub" or values.size != size or not np.isfinite(values).all():
+            raise self._no_action(action)
+        values = values.astype(np.float64).ravel()
+        if isinstance(leaf, Ranges):  # a policy's actions are held to the bounds, so a fair rival's are too
+            values = np.clip(values.round() if leaf.whole else values, leaf.low, leaf.high)
+        elif isinstance(leaf, Choices):
+            index = values - leaf.starts
+            if ((index < 0) | (index >= leaf.counts) | (index % 1 != 0)).any():
+                raise self._no_action(action)
+        typed = values.reshape(leaf.shape).astype(leaf.space.dtype)
+        return typed[()] if isinstance(leaf, Choices) else typed
+
+    def _no_action(self, action: Any) -> ControllerFault:
+        given, space = (" ".join(repr(thing).split()) for thing in (action, self.actions.space))
+        return ControllerFault(
+            f"The controller {self.name} returned {given:.80}, which is no action. Return a member of {space:.200}."
+        )
+
+
+def acting_copies(envs: VectorEnv) -> list[int]:
+    """All but those that spend their next step on a reset."""
+    if isinstance(envs, LockstepVectorEnv):
+        return np.flatnonzero(~envs.resetting).tolist()
+    return list(range(envs.num_envs))
+
+
+def _has_parameter(function: Callable[..., Any], name: str) -> bool:
+    try:
+        return name in inspect.signature(function).parameters
+    except (TypeError, ValueError):  # some built-in functions have no signature
+        return False
+
+
+def _place(error: BaseException) -> str:
+    """The line of the controller itself, not of a library that it called."""
+    inner = error.__traceback__ and error.__traceback__.tb_next
+    return f" ({inner.tb_frame.f_code.co_filename}, line {inner.tb_lineno})" if inner else ""
