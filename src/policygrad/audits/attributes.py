@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from policygrad.audits import generators
+from policygrad.audits import fingerprints
 
 DEPTH, WIDTH, MOST = 3, 64, 3000
 ENGINES = ("Box2D", "mujoco", "dm_control", "pybullet", "pymunk")
@@ -30,11 +30,11 @@ def shared_values(env: Any) -> Values:
 
 def held_generators(env: Any) -> dict[str, Any]:
     found = _walk_all(itertools.chain(_own(env), _shared(env)))
-    return {name.replace("_np_random", "np_random"): it for name, it in found if isinstance(it, generators.KINDS)}
+    return {name.replace("_np_random", "np_random"): it for name, it in found if isinstance(it, fingerprints.KINDS)}
 
 
 def generator_states(env: Any) -> dict[str, int]:
-    return {name: generators.state_of(generator) for name, generator in held_generators(env).items()}
+    return {name: fingerprints.state_of(generator) for name, generator in held_generators(env).items()}
 
 
 def holds_an_engine(env: Any) -> bool:
@@ -73,7 +73,7 @@ def _layers(env: Any) -> list[Any]:
 
 
 def _values(roots: Iterable[tuple[str, Any]]) -> Values:
-    return {name: value for name, value in _walk_all(roots) if not isinstance(value, generators.KINDS)}
+    return {name: value for name, value in _walk_all(roots) if not isinstance(value, fingerprints.KINDS)}
 
 
 def _walk_all(roots: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
@@ -82,7 +82,7 @@ def _walk_all(roots: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
 
 
 def _walk(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, (int, float, str, *generators.KINDS)) and not isinstance(value, np.generic):
+    if isinstance(value, (int, float, str, *fingerprints.KINDS)) and not isinstance(value, np.generic):
         yield name, value
     elif isinstance(value, enum.Enum):
         yield name, value.name

@@ -15,8 +15,9 @@ from policygrad.audits.controls import Controls
 from policygrad.audits.episodes import Episode
 from policygrad.audits.features import Features, WrongShape
 from policygrad.audits.findings import CannotCheck
-from policygrad.audits.generators import global_states, seed_globals
+from policygrad.audits.fingerprints import global_states
 from policygrad.audits.subject import Subject
+from policygrad.envs.generators import seed_globals
 from policygrad.envs.task import close_quietly
 from policygrad.errors import EnvironmentFault, describe
 

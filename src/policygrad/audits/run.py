@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from policygrad.audits.alarm import alarm
 from policygrad.audits.bench import Bench, Crash, is_wrong_shape
 from policygrad.audits.budget import Budget
 from policygrad.audits.checks import CHECKS, Check
 from policygrad.audits.checks.observations import wrong_shape
 from policygrad.audits.findings import Audit, CannotCheck, Finding, Symptom
-from policygrad.audits.generators import globals_kept
 from policygrad.audits.lab import Lab
 from policygrad.audits.subject import Subject
-from policygrad.audits.watchdog import watchdog
+from policygrad.envs.generators import globals_kept
 from policygrad.errors import BadInput, EnvironmentFault, describe
 
 FULL_STEPS, FULL_SECONDS = 250_000, 20.0
@@ -50,7 +50,7 @@ def run_audit(
         for context in (globals_kept(), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore")):
             stack.enter_context(context)
         bench = stack.enter_context(contextlib.closing(Bench(subject, budget)))
-        stack.enter_context(watchdog(max(seconds, patience), lambda: budget.spent if bench.playing else None))
+        stack.enter_context(alarm(max(seconds, patience), lambda: budget.spent if bench.playing else None))
         lab = Lab(bench, seed)
         lab.survey(SURVEY_SHARE)
         for check in CHECKS:

@@ -7,8 +7,8 @@ from typing import Any
 
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from policygrad.audits.generators import globals_kept
 from policygrad.envs.copying import copy_env
+from policygrad.envs.generators import globals_kept
 from policygrad.envs.opening import gymnasium_vector_env
 from policygrad.envs.source import Source
 from policygrad.envs.task import Task, close_quietly

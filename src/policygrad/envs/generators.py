@@ -8,7 +8,7 @@ import contextlib
 import copy
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,8 @@ class Library(NamedTuple):
     seed: Callable[[int], Any]
 
 
-def _libraries() -> dict[str, Library]:
+def libraries() -> dict[str, Library]:
+    """The global generators besides NumPy's."""
     found = {"random": Library(random.getstate, random.setstate, random.seed)}
     if torch := sys.modules.get("torch"):
         generator = torch.default_generator
@@ -33,6 +34,23 @@ def _libraries() -> dict[str, Library]:
 
         found["torch"] = Library(lambda: generator.get_state().numpy().tobytes(), set_state, generator.manual_seed)
     return found
+
+
+def seed_globals(seed: int) -> None:
+    np.random.seed(seed % 2**32)
+    for library in libraries().values():
+        library.seed(seed)
+
+
+@contextlib.contextmanager
+def globals_kept() -> Iterator[None]:
+    numpy_state, states = np.random.get_state(), [(library, library.get_state()) for library in libraries().values()]
+    try:
+        yield
+    finally:
+        np.random.set_state(numpy_state)
+        for library, state in states:
+            library.set_state(state)
 
 
 class Generators:
@@ -45,7 +63,7 @@ class Generators:
     WATCHED_STEPS = 32
 
     def __init__(self, num_envs: int, first_seed: int) -> None:
-        self._libraries, self._used, self._steps = _libraries(), set[str](), 0
+        self._libraries, self._used, self._steps = libraries(), set[str](), 0
         self._numpy: list[Any] = [None] * num_envs
         self._states: list[dict[str, Any]] = [{} for _ in range(num_envs)]
         self._holder: int | None = None
@@ -84,8 +102,8 @@ class Generators:
 
     def expect_from(self, env: Any) -> None:
         """Note what the modules of the environment and its wrappers import."""
-        for name in _libraries().keys() - self._libraries.keys():  # which making the environment has imported
-            library = self._libraries[name] = _libraries()[name]
+        for name in libraries().keys() - self._libraries.keys():  # which making the environment has imported
+            library = self._libraries[name] = libraries()[name]
             for states in self._states:
                 states[name] = library.get_state()  # until the first reset seeds it
         layers = [env]

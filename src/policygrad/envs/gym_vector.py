@@ -71,7 +71,7 @@ def declared_limit(env: Any) -> int | None:
 
 
 def autoreset_mode(env: Any) -> AutoresetMode | None:
-    # Before Gymnasium 1.3, the metadata of all vector environments over one class is the same dict.
+    # In Gymnasium 1.2.2, all vector environments over one class share one dict of metadata.
     is_own = holds_single_envs(env) and env.metadata is env.unwrapped.metadata
     mode = env.unwrapped.autoreset_mode if is_own else env.metadata.get("autoreset_mode")
     try:

@@ -12,6 +12,7 @@ from policygrad.envs.identity import file_sha256
 from policygrad.envs.source import Source
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput, log
+from policygrad.runs import format_1
 from policygrad.runs.folder import RunFolder
 from policygrad.settings import Settings
 
@@ -58,19 +59,19 @@ def open_recorded(run: RunFolder, replacement: Any = None, settings: Settings | 
 
 
 def files_changed(record: Record, task: Task) -> bool:
-    if "files_sha256" in record:
-        return bool(record["files_sha256"] != task.identity.files_sha256)
-    file = task.source.file
-    return file is not None and record.get("file_sha256") not in (None, file_sha256(file))
+    changed = format_1.file_changed(record, _own_file_sha256(task))
+    return bool(record["files_sha256"] != task.identity.files_sha256) if changed is None else changed
 
 
 def updated_record(run: RunFolder, task: Task) -> Record:
     """The record of a run that goes on in `task`."""
-    old, new = run.info["env"], record_task(task, run.path, run.settings.env_args)
-    if "files_sha256" not in old and old["name"] == task.name and not files_changed(old, task):
-        new["sha256"] = old["sha256"]  # its first part is known by one file at most
-        del new["files_sha256"]
+    old = run.info["env"]
+    new = format_1.continued_record(old, record_task(task, run.path, run.settings.env_args), _own_file_sha256(task))
     return new if new["address"] else old | {"sha256": new["sha256"]}
+
+
+def _own_file_sha256(task: Task) -> str | None:
+    return file_sha256(task.source.file) if task.source.file else None
 
 
 def _accepted(source: Source, names: set[str]) -> set[str]:

@@ -6,6 +6,7 @@ import re
 import weakref
 from dataclasses import dataclass, field
 from functools import cached_property
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -127,6 +128,10 @@ class Source:
 
     def __getstate__(self) -> dict[str, Any]:
         """A child process imports the target itself, and is told what was patched here."""
+        if held_by(self.given, Connection):
+            raise BadInput(
+                f"This {self.name} talks to other processes, and cannot be sent to one. Pass a function that makes it."
+            )
         return {part.name: getattr(self, part.name) for part in dataclasses.fields(self)} | {"patches": self.patches}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

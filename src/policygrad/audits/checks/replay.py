@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from policygrad.audits import attributes, generators
+from policygrad.audits import attributes
 from policygrad.audits.bench import Crash
 from policygrad.audits.budget import OutOfBudget
 from policygrad.audits.episodes import Difference, Episode, first_difference
 from policygrad.audits.findings import CannotCheck, Symptom
 from policygrad.audits.lab import Lab
+from policygrad.envs.generators import globals_kept
 
 OWN_STATE = "Make that state anew in `reset`, on `self`. Copy an array or list that you start from."
 RESET_ALL = "In `reset`, set everything that `step` changes. Copy an array or list that you start from."
@@ -204,7 +205,7 @@ def _disturbance(
 def _shared(lab: Lab, other: Any, episode: Episode, steps: int, difference: Difference) -> Symptom | None:
     told = difference.told("alone", "when a second copy steps in between")
     evidence = f"After `reset(seed={episode.seed})` and the same actions, {told}."
-    if _disturbance(lab, other, episode, steps, generators.globals_kept):
+    if _disturbance(lab, other, episode, steps, globals_kept):
         shared = attributes.changed(lab.bench.shared_at_start, attributes.shared_values(other))
         return Symptom(f"{evidence} {_shared_names(shared)}".strip(), OWN_STATE)
     if lab.once(_global_draws):

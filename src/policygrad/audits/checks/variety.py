@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from policygrad.audits import attributes, generators
+from policygrad.audits import attributes, fingerprints
 from policygrad.audits.episodes import Episode, first_difference
 from policygrad.audits.findings import Symptom
 from policygrad.audits.lab import Lab
@@ -49,7 +49,7 @@ def _told(lab: Lab, episode: Episode) -> str:
 
 
 def _states(lab: Lab) -> dict[str, int]:
-    return attributes.generator_states(lab.bench.env) | generators.global_states()
+    return attributes.generator_states(lab.bench.env) | fingerprints.global_states()
 
 
 def _returns_to_one_state(lab: Lab, plan: np.ndarray) -> bool:
@@ -72,7 +72,7 @@ def _fixed_generator(lab: Lab, seeds: list[int], plan: np.ndarray) -> str | None
     second, held = _states(lab), attributes.held_generators(bench.env)
     for name in (name for name in first if first[name] == second.get(name)):
         is_renewed = name not in held or held[name] is not old.get(name) or first[name] != at_reset.get(name)
-        if is_renewed and not generators.is_unused(held.get(name)):
+        if is_renewed and not fingerprints.is_unused(held.get(name)):
             return f"It draws from `{name}`, which is in the same state whatever the seed."
     follows_seed = first_locals != second_locals or any(first[n] != second[n] for n in held if n != "np_random")
     if makers and not follows_seed:
@@ -89,8 +89,8 @@ def _watch(lab: Lab, seed: int, plan: np.ndarray) -> tuple[list[str], list[int]]
         is_own = not frame.f_globals.get("__name__", "").startswith(tuple(f"{name}." for name in LIBRARIES))
         if event == "return" and is_own and CONSTRUCTORS & set(frame.f_code.co_names):
             makers.append(frame.f_code.co_qualname)
-            found = [value for value in frame.f_locals.values() if isinstance(value, generators.KINDS)]
-            states.extend(map(generators.state_of, found))
+            found = [value for value in frame.f_locals.values() if isinstance(value, fingerprints.KINDS)]
+            states.extend(map(fingerprints.state_of, found))
 
     is_free = sys.getprofile() is None
     try:

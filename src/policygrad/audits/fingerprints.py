@@ -1,12 +1,11 @@
-"""Random number generators: the global ones, and how to read the state of any."""
+"""Fingerprints of random generators, which show whether one has been drawn from."""
 
-import contextlib
 import random
-import sys
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+
+from policygrad.envs.generators import libraries
 
 KINDS = (np.random.Generator, np.random.RandomState, random.Random)
 
@@ -28,33 +27,13 @@ def is_unused(generator: Any) -> bool:
 
 
 def global_states() -> dict[str, int]:
-    states = {"np.random": state_of(np.random), "random": hash(random.getstate()[1])}
-    if torch := sys.modules.get("torch"):
-        states["torch"] = hash(torch.get_rng_state().numpy().tobytes())
-    return states
-
-
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(seed)
-
-
-@contextlib.contextmanager
-def globals_kept() -> Iterator[None]:
-    torch = sys.modules.get("torch")
-    python_state, numpy_state, torch_state = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
-    try:
-        yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
-        if torch:
-            torch.set_rng_state(torch_state)
+    others = {name: _fingerprint(library.get_state()) for name, library in libraries().items()}
+    return {"np.random": state_of(np.random)} | others
 
 
 def _fingerprint(state: Any) -> int:
     if isinstance(state, dict):
         return hash(tuple(map(_fingerprint, state.values())))
+    if isinstance(state, tuple):  # Python's ends with a cached normal draw, or with None
+        return hash(state[1])
     return hash(state.tobytes() if isinstance(state, np.ndarray) else state)

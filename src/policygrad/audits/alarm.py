@@ -1,4 +1,8 @@
-"""A way out of a step that never returns."""
+"""A way out of a step that never returns.
+
+Training's watchdog interrupts from another thread, and may be a moment late. The audit's limit is short enough for a
+sound step to reach, so it looks and raises in one signal handler.
+"""
 
 import contextlib
 import signal
@@ -7,7 +11,7 @@ from collections.abc import Callable, Iterator
 
 
 @contextlib.contextmanager
-def watchdog(seconds: float, activity: Callable[[], int | None]) -> Iterator[None]:
+def alarm(seconds: float, activity: Callable[[], int | None]) -> Iterator[None]:
     """Raises TimeoutError inside code that keeps `activity` at one number for this long. None means no watch.
 
     This needs the main thread and an alarm clock that nobody else has set. Otherwise nothing is watched.
