@@ -48,15 +48,15 @@ class HostRunner:
         self._memory = {name: np.zeros((self._envs.num_envs, *like.shape), like.dtype) for name, like in empty.items()}
 
     def collect(self, agent: Agent, state: object, noise: Noise, rng: np.random.Generator) -> Collected:
-        envs, whole_episodes = self._envs, self._algorithm.traits.whole_episodes
-        if isinstance(envs, LockstepVectorEnv) and whole_episodes:
+        whole_episodes = self._algorithm.traits.whole_episodes
+        if whole_episodes and isinstance(self._envs, LockstepVectorEnv):
             return self._play_from_reset(agent, noise, rng)
-        if isinstance(envs, LockstepVectorEnv) and envs.resets_late:
-            return self._play_around_resets(envs, agent, noise)
         return self.play(agent, noise, whole_episodes)
 
     def play(self, agent: Agent, noise: Noise, whole_episodes: bool) -> Collected:
         """With `whole_episodes`, each copy rests once its episode ends, and the rollout is padded."""
+        if isinstance(self._envs, LockstepVectorEnv) and self._envs.resets_late and not whole_episodes:
+            return self._play_around_resets(self._envs, agent, noise)
         record = self._recording(noise)
         observations, memory, active = self._observations, self._memory, list(self._playing)
         members, step, origin, masked = self._actions.members, self._envs.step, self.origin, None

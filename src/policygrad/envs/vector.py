@@ -35,6 +35,9 @@ class VectorEnv(Protocol):
         """Reset the first `len(seeds)` copies."""
 
     def step(self, actions: Sequence[Any], active: Sequence[int]) -> TimeStep:
-        """Step the active copies, each by its entry of `actions`, and reset those whose episode ends."""
+        """Step the active copies, each by its entry of `actions`, and reset those whose episode ends.
+
+        A `LockstepVectorEnv` may reset a copy only at its next step. To play on past an end, mind its `resetting`.
+        """
 
     def close(self) -> None: ...
