@@ -40,8 +40,9 @@ class Budget:
         seeds = stats.MIN_SEEDS if least else min(max(affordable, stats.MIN_SEEDS), MOST_VERDICT_SEEDS)
         begun = len(self._record.jobs_of(DEFAULTS, verdict=True))
         work = seeds * own + max(seeds - begun, 0) * other
+        # Another worker finds the program in the cache, which takes a fraction of the time.
         compiling = min((outcome.setup_seconds for outcome in self._finished(challenger)), default=0)
-        return max(work / self._slots + max(own, other) / 2, own, other) + compiling / 2
+        return max(work / self._slots + max(own, other) / 2, own, other) + compiling / 5
 
     @property
     def for_reruns(self) -> float:

@@ -4,7 +4,7 @@ from policygrad.algorithms import ALGORITHMS
 from policygrad.experiments.tuning.record import Changes
 from policygrad.training.plan import Plan
 
-HORIZON, MEMORY, EXPLORATION = "a longer horizon", "memory", "bolder exploration"
+HORIZON, MEMORY, EXPLORATION, LARGER_STEPS = "a longer horizon", "memory", "bolder exploration", "larger steps"
 # The move that a finding of the audit or the doctor calls for.
 CALLED_FOR = {
     "hidden_state": MEMORY,
@@ -14,11 +14,12 @@ CALLED_FOR = {
     "stalled": EXPLORATION,
     "bootstrap_bias": HORIZON,
     "short_horizon": HORIZON,
+    "still_improving": LARGER_STEPS,
 }
 
 
 def moves(plan: Plan) -> dict[str, Changes]:
-    """From the plan's settings, the most promising first. They may name settings that its algorithm lacks."""
+    """From the plan's settings, in the order to try them. They may name settings that its algorithm lacks."""
     now, traits = plan.settings, plan.algorithm.traits
 
     def horizon(factor: float) -> Changes:
@@ -34,8 +35,8 @@ def moves(plan: Plan) -> dict[str, Changes]:
 
     fewer_envs = max(now.num_envs // 2, now.workers, 1)
     return {
+        "a shorter horizon": horizon(0.1) | {"lam": 0.8},  # first, since it compiles nothing new
         HORIZON: horizon(10) | {"lam": 0.99, "n_steps": 4 * now.n_steps} | rollout(4, fewer_envs),
-        "a shorter horizon": horizon(0.1) | {"lam": 0.8},
         EXPLORATION: {
             "noise_correlation": 0.95,
             "entropy_coef": 0.01,
@@ -44,7 +45,7 @@ def moves(plan: Plan) -> dict[str, Changes]:
         },
         MEMORY: {"memory": "gru" if traits.on_policy else "stack:8"},
         "averaging over noise": {"minibatch_size": 4 * now.minibatch_size, "epochs": 4, "lam": 0.5} | rollout(2),
-        "larger steps": rates(3),
+        LARGER_STEPS: rates(3),
         "the last few observations": {"memory": "stack:4"},
         "an entropy bonus": {"entropy_coef": "0.1:0.0", "epsilon": 0.2},
         "smaller steps": rates(0.3),

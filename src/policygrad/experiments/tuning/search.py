@@ -15,11 +15,13 @@ from policygrad.experiments.tuning.budget import MOST_VERDICT_SEEDS, Budget
 from policygrad.experiments.tuning.moves import rounded
 from policygrad.experiments.tuning.proposals import Proposer
 from policygrad.experiments.tuning.record import DEFAULTS, Job, Record, Stage
-from policygrad.experiments.tuning.trial import CHECKPOINTS, ROUND, TuningTrial
+from policygrad.experiments.tuning.trial import CHECKPOINTS, TuningTrial
 from policygrad.runs.folder import is_run
 
 FINALISTS, MOST_RERUNS = 4, 8
 FAILURES_TO_GIVE_UP = 3
+# They serve the doctor, and cost as much as training in a short run. The score comes from other episodes.
+CLOSING_EPISODES = 5
 POLL_SECONDS = 0.25
 # The search's seeds count up from the user's. Each attempt's verdict has a block of its own, far above them.
 VERDICT_SEEDS = 1_000_000
@@ -69,8 +71,10 @@ class Search:
             return self._next_of_verdict(record.challenger)
         if not record.jobs_of(DEFAULTS):
             return self._job(DEFAULTS, "search")
-        contenders = [number for number in record.ranking() if number != DEFAULTS]
-        spare = budget.left - budget.for_verdict(contenders[0] if contenders else DEFAULTS)
+        ranking = record.ranking() or [DEFAULTS]
+        contenders = [number for number in ranking if number != DEFAULTS]
+        # While the defaults lead, time is better spent on finding a rival than on a sharper verdict.
+        spare = budget.left - budget.for_verdict((contenders or ranking)[0], least=ranking[0] == DEFAULTS)
         has_no_rival = not contenders and all(job.candidate == DEFAULTS for job, _ in self._running.values())
         if (has_no_rival or spare > budget.for_reruns + budget.cost(DEFAULTS)) and (job := self._next_of_search()):
             return job
@@ -128,7 +132,7 @@ class Search:
             settings = plan.settings.changed(
                 seed=job.seed,
                 steps=self.record.steps,
-                eval_episodes=episodes or ROUND,  # the trial's score comes from other episodes
+                eval_episodes=episodes or CLOSING_EPISODES,
                 audit=plan.settings.audit and job is self.record.jobs[0],
             )
             dataclasses.replace(plan, settings=settings).create(path)
