@@ -10,6 +10,9 @@ from pathlib import Path
 import pytest
 from helpers import TESTS, cli, same_weights
 
+from policygrad.runs.folder import RunFolder
+from policygrad.settings import Settings
+
 pytestmark = pytest.mark.slow
 
 ONLY_LOOPBACK = ["unshare", "--net"] + ([] if os.geteuid() == 0 else ["--map-root-user"])
@@ -46,11 +49,15 @@ def test_two_ray_nodes_match_local_processes_and_outlive_a_killed_worker(tmp_pat
     shutil.copy(TESTS / "own_envs.py", "user/neighbour.py")
     shutil.copy(TESTS / "own_networks.py", "user/net.py")
     Path("user/near.csv").write_text("1")
+    Path("user/rule.py").write_text("def always(observation):\n    return 1\n")
+    fixed = Settings(steps=1000, audit=False, eval_episodes=1).model_dump(exclude={"activation"})
+    Path("user/fixed.json").write_text(json.dumps(fixed))  # so the search has one candidate, and ends early
     Path("far.csv").write_text("2")
     data = f"--env-arg near=near.csv --env-arg far={tmp_path}/far.csv"
     commands = [
         f"train mine.py:Mine {data} --steps 3000 --seeds 4 --out ray",
         f"sweep mine.py:Mine {data} --steps 1000 --vary lam=0.5 --seeds 1 --network net.py:plain --out sweep",
+        f"tune mine.py:Mine {data} --config fixed.json --controller rule.py:always --out search",
     ]
     with tempfile.TemporaryDirectory(prefix="ray") as short_path:
         settings = {
@@ -67,6 +74,9 @@ def test_two_ray_nodes_match_local_processes_and_outlive_a_killed_worker(tmp_pat
     cli(*commands[0].replace("--out ray", "--out local").split(), cwd="user")
     assert all(same_weights(f"user/ray/seed-{seed}", f"user/local/seed-{seed}") for seed in range(4))
     assert json.loads(Path("user/sweep/sweep.json").read_text())["winner"] == {"lam": 0.5}
+    search = json.loads(Path("user/search/search.json").read_text())
+    assert search["slots"] == 2 and {job["outcome"]["status"] for job in search["jobs"]} == {"finished"}
+    assert RunFolder("user/search/verdict-1/tuned/seed-1000000").summary["evaluation"]["controller"] > 20
     assert Path("notes/killed").exists()
     imported = [note.read_text() for note in Path("notes").glob("node-*")]
     assert len(imported) == 2

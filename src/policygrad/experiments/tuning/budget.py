@@ -14,6 +14,11 @@ MARGIN, HANDOVER_SECONDS = 1.15, 0.15
 AMPLE_RUNS, SCANT_RUNS = 30, 16
 
 
+def ample_rounds(slots: int) -> float:
+    """The runs per worker of a proper search. On a cluster too, later trials must learn from earlier ones."""
+    return max(AMPLE_RUNS / slots, 8)
+
+
 class Budget:
     def __init__(self, record: Record, slots: int, deadline: float) -> None:
         """No trial goes on past the `deadline`, which is a reading of `time.monotonic`."""
@@ -52,15 +57,12 @@ class Budget:
     @property
     def longest_judgeable(self) -> float:
         """The cost of the defaults at which there is time for one round of trials and the least verdict."""
-        return self.left / (MARGIN * self.least_rounds)
+        return self.left / (MARGIN * (1 + math.ceil(2 * stats.MIN_SEEDS / self._slots)))
 
     @property
-    def least_rounds(self) -> int:
-        return 1 + math.ceil(2 * stats.MIN_SEEDS / self._slots)
-
-    @property
-    def ample_rounds(self) -> float:
-        return max(AMPLE_RUNS / self._slots, 8)
+    def ample_cost(self) -> float:
+        """The cost of the defaults at which there is time for a proper search."""
+        return self.left / ample_rounds(self._slots)
 
     @property
     def longest_candidate(self) -> float:
@@ -69,7 +71,7 @@ class Budget:
             return self.longest_judgeable
         rounds = stats.MIN_SEEDS / self._slots
         judgeable = (self.left - rounds * usual) / (MARGIN * (1 + math.ceil(rounds)))
-        return min(judgeable, max(6 * usual, self._total / 10))
+        return max(min(judgeable, max(6 * usual, self._total / 10)), 1.5 * usual)
 
     @property
     def _total(self) -> float:

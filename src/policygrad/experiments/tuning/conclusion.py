@@ -10,7 +10,7 @@ from typing import Any
 
 from policygrad import stats
 from policygrad.experiments.compare import in_words
-from policygrad.experiments.tuning.budget import AMPLE_RUNS, MARGIN, SCANT_RUNS
+from policygrad.experiments.tuning.budget import AMPLE_RUNS, MARGIN, SCANT_RUNS, ample_rounds
 from policygrad.experiments.tuning.moves import rounded
 from policygrad.experiments.tuning.record import DEFAULTS, Changes, Record
 from policygrad.experiments.tuning.verdict import judge
@@ -113,8 +113,10 @@ def _notes(record: Record, base: Plan, verdict_seeds: int) -> list[str]:
             "verdict holds for that length. To search at full length, give more --minutes."
         )
     if verdict_seeds < stats.MIN_SEEDS or len(outcomes) < FEW_CANDIDATES:
-        lack = "a verdict" if verdict_seeds < stats.MIN_SEEDS else f"more than {len(outcomes) - 1} other settings"
-        notes.append(f"There was no time for {lack}. {_time_needed(record, first.seconds if first else 0)}")
+        lack = (
+            "no time for a verdict" if verdict_seeds < stats.MIN_SEEDS else f"time for only {len(outcomes)} candidates"
+        )
+        notes.append(f"There was {lack}. {_time_needed(record, first.seconds if first else 0)}")
     for advice in first.advice if first else ():
         if advice.is_fault and not advice.cure:
             notes.append(f"No setting cures this: {advice.title} ({advice.id}). The doctor has more on it.")
@@ -126,7 +128,7 @@ def _notes(record: Record, base: Plan, verdict_seeds: int) -> list[str]:
 def _time_needed(record: Record, seconds: float) -> str:
     if not seconds:
         return f"Not one run of {record.steps:,} steps ended. Give more --minutes, or fewer --steps."
-    searching = MARGIN * seconds * max(AMPLE_RUNS / record.slots, 8)
+    searching = MARGIN * seconds * ample_rounds(record.slots)
     minutes = math.ceil(max((START_SECONDS + searching) / 60, 1.5 * record.minutes))
     fitting = int(rounded(record.steps * 60 * record.minutes / searching * SCANT_RUNS / AMPLE_RUNS))
     fewer = f", or --steps {fitting}" if 1000 <= fitting < record.steps else ""

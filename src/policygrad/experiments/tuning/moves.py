@@ -5,6 +5,7 @@ from policygrad.experiments.tuning.record import Changes
 from policygrad.training.plan import Plan
 
 HORIZON, MEMORY, EXPLORATION, LARGER_STEPS = "a longer horizon", "memory", "bolder exploration", "larger steps"
+LONGEST_ROLLOUT = 2048
 # The move that a finding of the audit or the doctor calls for.
 CALLED_FOR = {
     "hidden_state": MEMORY,
@@ -31,9 +32,12 @@ def moves(plan: Plan) -> dict[str, Changes]:
     def rollout(factor: float, num_envs: int = now.num_envs) -> Changes:
         if traits.whole_episodes or not traits.on_policy:  # there the length means something else
             return {}
-        return {"rollout_steps": max(round(now.rollout_steps * factor), 8), "num_envs": num_envs}
+        return {
+            "rollout_steps": min(max(round(now.rollout_steps * factor), 8), max(LONGEST_ROLLOUT, now.rollout_steps)),
+            "num_envs": num_envs,
+        }
 
-    fewer_envs = max(now.num_envs // 2, now.workers, 1)
+    fewer_envs = max(now.num_envs // 2, now.workers, min(now.num_envs, 2))
     return {
         "a shorter horizon": horizon(0.1) | {"lam": 0.8},  # first, since it compiles nothing new
         HORIZON: horizon(10) | {"lam": 0.99, "n_steps": 4 * now.n_steps} | rollout(4, fewer_envs),

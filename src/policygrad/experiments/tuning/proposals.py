@@ -17,7 +17,9 @@ from policygrad.training.plan import Plan
 # A cure may not change what the candidates are compared on.
 NEVER_SEARCHED = frozenset({"steps", "max_episode_steps"})
 NEEDS_RANGES = frozenset({"initial_spread"})
-PARENT_WEIGHTS = (4, 1, 1)
+LEADERS_WEIGHT = 4
+# Another algorithm may cost this many times the defaults, but must keep this share of its gradient steps.
+AFFORDABLE, LEAST_SHARE = 3, 1 / 16
 MOST_REMEMBERED, MOST_IDEAS = 200, 60
 
 
@@ -41,9 +43,8 @@ class Proposer:
     def propose(self) -> Candidate | None:
         """One that differs from all so far. None if there seems to be no such thing."""
         tried = {_key(self.plan(number).settings) for number in range(len(self._record.candidates))}
-        for idea in itertools.chain(
-            self._cures(), self._bold_moves(), itertools.islice(self._variations(), MOST_IDEAS)
-        ):
+        ideas = self._cures(), self._bold_moves(), self._cheaper(), itertools.islice(self._variations(), MOST_IDEAS)
+        for idea in itertools.chain(*ideas):
             parent = self._record.candidates[idea.parent]
             changes = parent.changes | self._effective(idea.changes, self.plan(idea.parent))
             if (plan := self._planned(changes)) and _key(plan.settings) not in tried and self._keeps_the_fixed(plan):
@@ -54,8 +55,8 @@ class Proposer:
     def _cures(self) -> Iterator[Idea]:
         """For the defaults and the leader, as their first runs were diagnosed."""
         outcomes = self._record.outcomes()
-        for parent in dict.fromkeys([DEFAULTS, *self._record.ranking()[:1]]):
-            for advice in outcomes[parent][0].advice if parent in outcomes else ():
+        for parent in dict.fromkeys([DEFAULTS, *self._record.ranking()[:1]]) if DEFAULTS in outcomes else ():
+            for advice in outcomes[parent][0].advice:
                 if move := CALLED_FOR.get(advice.id):
                     yield Idea(parent, moves(self.plan(parent))[move], move, is_move=parent == DEFAULTS)
                 yield Idea(parent, advice.cure, f"the cure for {advice.id}")
@@ -64,14 +65,28 @@ class Proposer:
         for name, changes in moves(self.plan(DEFAULTS)).items():
             yield Idea(DEFAULTS, changes, name, is_move=True)
 
+    def _cheaper(self) -> Iterator[Idea]:
+        """An algorithm that was too slow may be affordable with fewer gradient steps."""
+        firsts = {number: outcomes[0] for number, outcomes in self._record.outcomes().items()}
+        for number, outcome in firsts.items() if DEFAULTS in firsts else ():
+            if outcome.status == "too_slow" and self._record.candidates[number].move:
+                share = min(AFFORDABLE * firsts[DEFAULTS].seconds / outcome.seconds, 0.5)
+                fewer = int(share * self.plan(number).settings.gradient_steps)
+                if share >= LEAST_SHARE:
+                    yield Idea(number, {"gradient_steps": fewer}, "fewer gradient steps")
+
     def _variations(self) -> Iterator[Idea]:
         """In turn, a leader takes a bold move, or has a few of its settings drawn by Optuna."""
         record, rng = self._record, random.Random(self._record.seeds_used)
         ranking = record.ranking() or [DEFAULTS]
         ended = [*ranking, *(number for number in record.outcomes() if number not in ranking)]
         best_moves = [move for number in ended if (move := record.candidates[number].move)]
+        # A task may have two faults, so a move that the doctor called for is bred from even if it did nothing alone.
+        called_for = {CALLED_FOR.get(advice.id, "") for x in record.outcomes().get(DEFAULTS, ()) for advice in x.advice}
+        parents = [*ranking[:1] * LEADERS_WEIGHT, *ranking[1:3]]
+        parents += [number for number in ranking if record.candidates[number].move in called_for]
         while True:
-            (parent,) = rng.choices(ranking[:3], PARENT_WEIGHTS[: len(ranking)])
+            parent = rng.choice(parents)
             plan = self.plan(parent)
             if len(record.candidates) % 2:
                 own = moves(plan)

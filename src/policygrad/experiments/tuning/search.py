@@ -18,6 +18,7 @@ from policygrad.experiments.tuning.record import DEFAULTS, Job, Record, Stage
 from policygrad.experiments.tuning.trial import CHECKPOINTS, TuningTrial
 from policygrad.runs.folder import is_run
 
+TRIALS = "trials"
 FINALISTS, MOST_RERUNS = 4, 8
 FAILURES_TO_GIVE_UP = 3
 # They serve the doctor, and cost as much as training in a short run. The score comes from other episodes.
@@ -31,7 +32,7 @@ SEARCH_EPISODES, EPISODES_PER_SEED = 20_000, 1000
 
 def run_path(folder: Path, record: Record, job: Job) -> Path:
     side = "defaults" if job.candidate == DEFAULTS else "tuned"
-    group = Path(f"verdict-{record.attempt}", side) if job.stage == "verdict" else "trials"
+    group = Path(f"verdict-{record.attempt}", side) if job.stage == "verdict" else TRIALS
     return folder / group / f"seed-{job.seed}"
 
 
@@ -86,7 +87,7 @@ class Search:
         is_waiting = any(job.stage != "verdict" for job, _ in self._running.values())
         if is_waiting and not (contenders and budget.left < budget.for_verdict(contenders[0], least=True)):
             # The defaults' part of the verdict is the same whoever wins, so it fills the gap.
-            wanted = len(record.jobs_of(DEFAULTS, verdict=True)) < stats.MIN_SEEDS and budget.cost(DEFAULTS)
+            wanted = len(record.jobs_of(DEFAULTS, verdict=True)) < stats.MIN_SEEDS and DEFAULTS in record.ranking()
             return self._job(DEFAULTS, "verdict") if wanted else None
         if not contenders:
             return None
@@ -170,11 +171,12 @@ class Search:
     def _most_seconds(self, candidate: int) -> float:
         if candidate != DEFAULTS:
             return self.budget.longest_candidate
-        return 1.5 * self.budget.left / self.budget.ample_rounds if self._may_shorten else self.budget.longest_judgeable
+        return 1.5 * self.budget.ample_cost if self._may_shorten else self.budget.longest_judgeable
 
     @property
     def _may_shorten(self) -> bool:
-        return "steps" not in self._fixed and self.record.steps == self._base.settings.steps > self._fewest_steps
+        is_whole = self.record.steps == self._base.settings.steps > self._fewest_steps
+        return is_whole and "steps" not in self._fixed and self.record.challenger is None
 
     @property
     def _fewest_steps(self) -> int:
@@ -187,7 +189,7 @@ class Search:
         record = self.record
         job.outcome = outcome = trial.outcome
         if job.candidate == DEFAULTS and outcome.status == "too_slow" and self._may_shorten:
-            share = self.budget.left / self.budget.ample_rounds / outcome.seconds
+            share = self.budget.ample_cost / outcome.seconds
             record.start_over(max(int(rounded(share * record.steps)), self._fewest_steps))
         ended = [job.outcome for job in record.jobs if job.outcome]
         all_failed = DEFAULTS in record.outcomes() and all(outcome.status == "failed" for outcome in ended)

@@ -1,5 +1,6 @@
 """One run of a search, in its worker: it stops if it is poor or too slow, and is otherwise scored and diagnosed."""
 
+import collections
 import dataclasses
 import math
 import time
@@ -30,7 +31,8 @@ CHECKPOINTS = (0.4, 0.7, 1.0)
 SCORING_SHARE, ROUND, MOST_EPISODES = 0.2, 8, 256
 SHORTEST_CAP = 1000
 # A whole trial takes about this many times as long as its updates.
-WITH_SCORING = 1.25
+WITH_SCORING = 1.3
+RECENT_UPDATES, FEWEST_UPDATES = 15, 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,21 +106,22 @@ class Referee:
         self.last_update = time.monotonic()
         self._settings, self._history = run.settings, History(run.metrics())
         self._bars, self._most_seconds = list(zip(CHECKPOINTS, bars)), most_seconds
-        self._updates = 0
-        self._timed_from = self.last_update, 0
+        self._first: tuple[float, int] | None = None
+        self._recent: collections.deque[tuple[float, int]] = collections.deque(maxlen=RECENT_UPDATES + 1)
 
     def __call__(self, row: dict[str, Any]) -> bool:
         self._history.add(row)
-        self._updates, self.last_update, steps = self._updates + 1, time.monotonic(), row["steps"]
-        if self._updates == 1:  # which compiles
-            self._timed_from = self.last_update, steps
+        self.last_update, steps = now = time.monotonic(), row["steps"]
+        self._first = self._first or now
+        self._recent.append(now)
+        if len(self._recent) == 1 or steps >= self._settings.steps:
             return True
-        if steps >= self._settings.steps:
-            return True
-        elapsed, trained = self.last_update - self._timed_from[0], max(steps - self._timed_from[1], 1)
-        seconds = WITH_SCORING * elapsed / trained * self._settings.steps
-        # A late compilation makes the first seconds look slow, so it takes a while to be sure.
-        is_sure = elapsed > max(self._most_seconds * (0.05 if seconds > 10 * self._most_seconds else 0.25), 2)
+        elapsed, (intervals, strides) = now[0] - self._first[0], np.diff(self._recent, axis=0).T
+        # A compilation or a busy moment raises one of these two, and a slow run raises both.
+        per_step = min(elapsed / (steps - self._first[1]), float(np.median(intervals / strides)))
+        seconds = WITH_SCORING * per_step * self._settings.steps
+        patience = max(self._most_seconds * (0.05 if seconds > 10 * self._most_seconds else 0.25), 1)
+        is_sure = len(intervals) >= FEWEST_UPDATES and elapsed > patience
         if is_sure and seconds > self._most_seconds and steps < CHECKPOINTS[1] * self._settings.steps:
             self.stopped = Outcome(status="too_slow", seconds=seconds)
         elif self._bars and steps >= self._bars[0][0] * self._settings.steps:

@@ -19,15 +19,16 @@ from policygrad.experiments.tuning import record as records
 from policygrad.experiments.tuning.conclusion import conclude
 from policygrad.experiments.tuning.proposals import Proposer
 from policygrad.experiments.tuning.record import Changes, Record
-from policygrad.experiments.tuning.search import Search, run_path
+from policygrad.experiments.tuning.search import TRIALS, Search, run_path
 from policygrad.runs.files import writing
 from policygrad.runs.folder import Busy, check_free
 from policygrad.training.plan import Plan
 
-# What a search that was stopped gets back, for starting its workers again.
-RESTART_SECONDS = 15
-# Kept for the plot and for leaving. A slow start shows a slow machine, and adds to it.
+# A slow start shows a slow machine, and adds to both of these. A search that was stopped gets the first back, for
+# starting its workers again. The second is kept for the plot and for leaving.
+RESTART_SECONDS, RESTART_PER_START = 10, 3
 CLOSING_SECONDS, CLOSING_PER_START, MOST_CLOSING_SECONDS = 1.5, 0.8, 12
+LEAVING_RAY_SECONDS = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,9 +68,10 @@ def tune(request: Request, out: Path | None, executor: Executor, show: Callable[
 def _search(
     request: Request, record: Record, folder: Path, proposer: Proposer, executor: Executor, show: Callable[..., None]
 ) -> None:
-    total = 60 * request.minutes
-    allowed = min(total - record.seconds_spent + RESTART_SECONDS, total)
-    closing = min(CLOSING_SECONDS + CLOSING_PER_START * (time.monotonic() - request.started), MOST_CLOSING_SECONDS)
+    total, start = 60 * request.minutes, time.monotonic() - request.started
+    allowed = min(total - record.seconds_spent + RESTART_SECONDS + RESTART_PER_START * start, total)
+    closing = min(CLOSING_SECONDS + CLOSING_PER_START * start, MOST_CLOSING_SECONDS)
+    closing += LEAVING_RAY_SECONDS if executor.ray else 0
 
     def tick() -> None:
         importlib.import_module("policygrad.report.tuning")  # slow, and better now than after the deadline
@@ -91,7 +93,7 @@ def _search(
         if not job.outcome:
             shutil.rmtree(run_path(folder, record, job), ignore_errors=True)
     record.jobs = [job for job in record.jobs if job.outcome]
-    shutil.rmtree(folder / "trials", ignore_errors=True)
+    shutil.rmtree(folder / TRIALS, ignore_errors=True)
 
 
 @contextlib.contextmanager
@@ -108,6 +110,9 @@ def _owning(folder: Path, fresh: Record) -> Iterator[Record]:
             raise Busy(f"Another process is searching in {folder}. Wait for it, or stop it first.") from None
     try:
         record = Record.load(folder)
+        if record.experiment != fresh.experiment and not record.outcomes():  # it failed, and the user has mended that
+            record = fresh
+            shutil.rmtree(folder / TRIALS, ignore_errors=True)
         if record.experiment != fresh.experiment:
             raise BadInput(
                 f"{folder} holds a search with another environment or other settings, and it is kept. "
