@@ -20,7 +20,7 @@ FAILING = [
     ("Adverts", "noisy rewards", ["--steps", "40k", "--best-by", "info/suited"]),
     ("Prospector", "exploration", ["--steps", "40k"]),
 ]
-NULL_SEARCHES, NULL_MINUTES, NULL_OPTIONS = 10, 1, ["--steps", "10k"]
+NULL_SEARCHES, NULL_MINUTES, NULL_OPTIONS = 10, 1.5, ["--steps", "10k"]
 
 
 def search(task: str, minutes: float, options: list[str], seed: int = 0) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from policygrad.experiments.tuning.verdict import judge
 from policygrad.runs import journal
 from policygrad.runs.files import write_atomically, write_json
 from policygrad.training.plan import Plan
+from policygrad.training.start import OBJECT
 
 NO_VERDICT = stats.Comparison("inconclusive", math.nan, (-math.inf, math.inf), (math.nan, math.nan), None, (0, 0))
 FEW_CANDIDATES = 6
@@ -84,11 +85,11 @@ def _candidates(record: Record) -> list[dict[str, Any]]:
 
 
 def _config(base: Plan, given: Collection[str], preset: str | None) -> Changes:
-    """All that `train` needs. Code is named by its whole address, and left out if it has none."""
-    values = base.settings.model_dump(mode="json")
+    """All that `train` needs. Code is named by its whole address. An object that has none is left out."""
     addresses = {name: source.address for name, source in {"env": base.task.source, **base.code}.items()}
-    config = {name: values[name] for name in values if name in {*given, "steps"} and name not in addresses}
-    return {name: text for name, text in (addresses | {"preset": preset}).items() if text} | config
+    named = {name: text for name, text in (addresses | {"preset": preset}).items() if text}
+    values = base.settings.model_dump(mode="json", include={*given, "steps"} - addresses.keys())
+    return named | {name: value for name, value in values.items() if not str(value).startswith(OBJECT)}
 
 
 def _summary(result: dict[str, Any]) -> str:

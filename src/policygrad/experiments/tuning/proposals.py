@@ -16,7 +16,6 @@ from policygrad.training.plan import Plan
 
 # A cure may not change what the candidates are compared on.
 NEVER_SEARCHED = frozenset({"steps", "max_episode_steps"})
-NEEDS_RANGES = frozenset({"initial_spread"})
 LEADERS_WEIGHT = 4
 # Another algorithm may cost this many times the defaults, but must keep this share of its gradient steps.
 AFFORDABLE, LEAST_SHARE = 3, 1 / 16
@@ -102,11 +101,12 @@ class Proposer:
                 yield Idea(parent, {}, "nothing")
 
     def _is_free(self, name: str, plan: Plan) -> bool:
-        if name in NEEDS_RANGES and not plan.task.actions.ranges:
-            return False
-        if name == "rollout_steps" and plan.algorithm.traits.whole_episodes:
-            return False
-        return name not in self._fixed | NEVER_SEARCHED and not plan.why_unused(name)
+        ruled_out = {
+            "initial_spread": not plan.task.actions.ranges,
+            "rollout_steps": plan.algorithm.traits.whole_episodes,
+            "num_envs": bool(plan.task.num_envs),  # a vector environment has its own
+        }
+        return not (name in self._fixed | NEVER_SEARCHED or ruled_out.get(name) or plan.why_unused(name))
 
     def _effective(self, changes: Changes, plan: Plan) -> Changes:
         now = plan.settings.model_dump(mode="json")
