@@ -8,6 +8,7 @@ NAMES = (
     "scaling",
     "scores",
     "shapes",
+    "off_policy",
     "defaults",
     "auto_lam",
     "doctor",

@@ -95,7 +95,8 @@ def test_its_replay_gives_the_same_targets(name):
 
     settings = RunFolder(STORED / name).settings.changed(gradient_steps=1, minibatch_size=filled)
     replay = Replay(settings, policygrad.load(STORED / name).actions.all_legal)
-    replay.restore(named_under("buffer/", tensors))
+    replay.restore(named_under("buffer/", tensors), header["steps"])
+    old = {key: np.roll(array[:filled], -header["steps"] % filled, axis=0) for key, array in old.items()}
     sampled = replay.sample(EverySlot())
     np.testing.assert_allclose(sampled.rewards[0], old["rewards"][:filled], atol=1e-5)
     np.testing.assert_allclose(sampled.discounts[0], old["discounts"][:filled], atol=1e-6)

@@ -1,6 +1,7 @@
 """The peers. Each is installed in an environment of its own, and driven by a script beside this file."""
 
 import json
+import os
 import subprocess
 import sys
 import venv
@@ -12,9 +13,11 @@ from benchmarks.common import WORK
 TORCH = "torch==2.13.0"
 REQUIREMENTS = {
     "sb3": [TORCH, "stable-baselines3~=2.9.0", "gymnasium[box2d]"],
-    "sbx": [TORCH, "sbx-rl~=0.28.0"],
+    "sbx": [TORCH, "sbx-rl~=0.28.0", "gymnasium[mujoco]"],
     "rejax": ["rejax==0.1.3", "gymnax==0.0.9"],
 }
+# Idle threads spin, which would count as CPU time.
+ONE_THREAD = os.environ | dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PJRT_NPROC"], "1")
 SCRIPTS = {"sb3": "run_sb3.py", "sbx": "run_sb3.py", "rejax": "run_rejax.py", "policygrad": "run_ours.py"}
 
 

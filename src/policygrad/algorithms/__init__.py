@@ -8,14 +8,21 @@ from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.dqn import DQN
 from policygrad.algorithms.ppo import PPO
 from policygrad.algorithms.reinforce import Reinforce
+from policygrad.algorithms.sac import SAC
 from policygrad.algorithms.trpo import TRPO
 from policygrad.errors import BadInput, suggestion
-from policygrad.networks.actor_critic import ActorCritic
 from policygrad.settings import Settings
 from policygrad.spaces.actions import ActionSpec
 from policygrad.spaces.observations import ObservationSpec
 
-ALGORITHMS: dict[str, type[Algorithm]] = {"reinforce": Reinforce, "a2c": A2C, "ppo": PPO, "trpo": TRPO, "dqn": DQN}
+ALGORITHMS: dict[str, type[Algorithm]] = {
+    "reinforce": Reinforce,
+    "a2c": A2C,
+    "ppo": PPO,
+    "trpo": TRPO,
+    "dqn": DQN,
+    "sac": SAC,
+}
 
 
 def algorithm_named(name: str) -> type[Algorithm]:
@@ -28,5 +35,5 @@ def build_algorithm(
     settings: Settings, observations: ObservationSpec, actions: ActionSpec, make_torso: Callable[..., Any] | None = None
 ) -> Algorithm:
     """`make_torso` is the user's function, where `settings.network` names one."""
-    network = ActorCritic.build(settings, observations, actions, make_torso)
-    return algorithm_named(settings.algo).build(settings, network)
+    kind = algorithm_named(settings.algo)
+    return kind.build(settings, kind.network_type.build(settings, observations, actions, make_torso))

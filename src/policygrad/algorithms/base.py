@@ -14,6 +14,7 @@ from policygrad.algorithms.cloning import Lesson, cloning_loss
 from policygrad.algorithms.state import Agent, Experience, Hyperparams, Report, Scalars, TrainState
 from policygrad.arrays import Array, Arrays
 from policygrad.buffers.base import Buffer
+from policygrad.inference.noise import Noise, draw_noise
 from policygrad.networks import normalizer
 from policygrad.networks.actor_critic import ActorCritic, FlatParams, Weights
 from policygrad.networks.normalizer import RETURNS, Statistics
@@ -31,6 +32,9 @@ class Algorithm(ABC):
     traits: ClassVar[Traits]
     whole_batch_gradient: ClassVar[bool] = True
     """Whether a gradient is taken over a whole rollout at once, which decides the memory that it needs."""
+    needs_bounds: ClassVar[bool] = False
+    """Whether its continuous actions must lie between a low and a high."""
+    network_type: ClassVar[type[ActorCritic]] = ActorCritic
     network: ActorCritic
     normalize_rewards: bool
 
@@ -43,6 +47,11 @@ class Algorithm(ABC):
     def conflict(cls, settings: Settings) -> str | None:
         """Why it cannot run with these settings, if that is so."""
         return None
+
+    @classmethod
+    def defaults(cls, settings: Settings) -> dict[str, Any]:
+        """The defaults of a new run that follow from its other settings."""
+        return {}
 
     # On the host, before each update
 
@@ -60,8 +69,17 @@ class Algorithm(ABC):
         """The share of random actions, for an algorithm that is otherwise greedy."""
         return None
 
+    def noise(self, settings: Settings, progress: float, rng: np.random.Generator) -> Noise:
+        """What it explores with in one rollout."""
+        shape, epsilon = (settings.rollout_steps, settings.num_envs), self.epsilon(settings, progress)
+        return draw_noise(rng, self.network.actions, *shape, epsilon, settings.noise_correlation)
+
     def buffer(self, settings: Settings) -> Buffer:
         return Buffer()
+
+    def sample(self, buffer: Buffer, rng: np.random.Generator) -> Any:
+        """All the randomness of one update."""
+        return buffer.sample(rng)
 
     def init(self, agent: Agent, num_envs: int) -> TrainState:
         zeros = FlatParams(*map(np.zeros_like, agent.params))

@@ -1,7 +1,7 @@
 """A gradient step: clip the actor's and the critic's gradient, then Adam, with a learning rate for each."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +32,25 @@ def step(loss: Loss, network: ActorCritic, state: TrainState, hyper: Hyperparams
     critic = params.critic - hyper["critic_lr"] * directions.critic
     state = state.with_params(FlatParams(actor, critic))._replace(optimizer=optimizer)
     return state, {"actor_grad_norm": norms[0], "critic_grad_norm": norms[1]}
+
+
+def step_one(
+    part: Literal["actor", "critic"],
+    gradients: FlatParams,
+    state: TrainState,
+    count: Array,
+    adam: optax.GradientTransformation,
+    hyper: Hyperparams,
+) -> tuple[TrainState, Array]:
+    """A step of the actor or the critic alone, which has taken `count` before. Also gives the gradient's norm."""
+    params, optimizer = state.agent.params, state.optimizer
+    vector, gradient, mean, square = (getattr(x, part) for x in (params, gradients, optimizer.mu, optimizer.nu))
+    norm = jnp.sqrt(gradient @ gradient)
+    clipped = gradient * jnp.where(norm > hyper["max_grad_norm"], hyper["max_grad_norm"] / norm, 1)
+    direction, (_, mean, square) = adam.update(clipped, optax.ScaleByAdamState(count, mean, square))
+    optimizer = optimizer._replace(mu=optimizer.mu._replace(**{part: mean}), nu=optimizer.nu._replace(**{part: square}))
+    params = params._replace(**{part: vector - hyper[f"{part}_lr"] * direction})
+    return state.with_params(params)._replace(optimizer=optimizer), norm
 
 
 def repeat(

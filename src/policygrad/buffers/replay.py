@@ -1,5 +1,6 @@
 """Replay on the host. Single steps are stored raw, so `gamma`, `n_steps` and the normalisers may all move on."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,9 @@ from policygrad.buffers.base import Buffer
 from policygrad.rollout import GOES_ON, Rollout
 from policygrad.settings import Settings
 from policygrad.spaces.masks import MASK
+
+Outcomes = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""For some slots: their rewards, and whether they terminated."""
 
 
 class Transitions(NamedTuple):
@@ -29,71 +33,82 @@ class Replay(Buffer):
         self._columns: HostArrays = {}
         self._finals: dict[int, HostArrays] = {}
         """What a slot's step led to, where an episode or a rollout ended there."""
-        self._filled = 0
 
     def add(self, rollout: Rollout, steps_before: int) -> None:
         final_slots = np.asarray(rollout.final_slot).ravel()
         count = len(final_slots)
         stops = rollout.outcomes_on_host()[1].ravel() | (np.arange(count) >= count - self._settings.num_envs)
-        columns = {
-            **{f"inputs/{name}": array for name, array in rollout.inputs.items()},
-            **{f"actions/{name}": array for name, array in rollout.actions.items()},
-            "rewards": rollout.rewards,
-            "terminated": rollout.terminated,
-        }
-        slots = (steps_before + np.arange(count)) % self._size
-        for slot in slots[self._columns["stops"][slots]].tolist() if self._columns else ():
-            self._finals.pop(slot, None)
-        self._write(
-            slots, {name: np.asarray(array).reshape(count, *array.shape[2:]) for name, array in columns.items()}
-        )
-        self._write(slots, {"stops": stops})
-        finals = {name: np.asarray(array) for name, array in rollout.final_inputs.items()}
-        for slot, final in zip(slots[stops].tolist(), final_slots[stops].tolist()):
-            assert final != GOES_ON
-            self._finals[slot] = {name: array[final].copy() for name, array in finals.items()}
-        self._filled = min(steps_before + count, self._size)
+        assert GOES_ON not in final_slots[stops]
+        columns = self._columns_of(rollout, steps_before)
+        tensors = {name: np.asarray(array).reshape(count, *array.shape[2:]) for name, array in columns.items()}
+        finals = {f"finals/{name}": np.asarray(x)[final_slots[stops]] for name, x in rollout.final_inputs.items()}
+        self.restore(tensors | finals | {"stops": stops}, steps_before + count)
 
     def sample(self, rng: np.random.Generator) -> Transitions:
-        settings, columns = self._settings, self._columns
-        shape = settings.gradient_steps, settings.minibatch_size
-        first = last = rng.integers(self._filled, size=shape)
-        rewards, discounts = columns["rewards"][first], np.full(shape, settings.gamma, np.float32)
-        for _ in range(min(settings.n_steps, settings.rollout_steps) - 1):
-            goes_on = ~columns["stops"][last]
-            last = np.where(goes_on, (last + settings.num_envs) % self._size, last)
-            rewards = rewards + goes_on * discounts * columns["rewards"][last]
-            discounts = np.where(goes_on, discounts * np.float32(settings.gamma), discounts)
-        discounts[columns["terminated"][last]] = 0
-        inputs, actions = self._rows("inputs/", first), self._rows("actions/", first)
-        return Transitions(dict(inputs), dict(actions), rewards, discounts, dict(self._following(last)))
+        return self._transitions(self._draw_steps(rng) % self._size, self._stored_outcomes)
 
-    def to_tensors(self, steps: int) -> HostArrays:
-        filled = min(steps, self._size)
-        tensors = {name: column[:filled] for name, column in self._columns.items()}
-        finals = [self._finals[slot] for slot in np.flatnonzero(tensors.get("stops", ())).tolist()]
+    def to_tensors(self, steps: range) -> HostArrays:
+        if not steps:
+            return {}
+        slots = np.arange(steps.start, steps.stop) % self._size
+        tensors = {name: column[slots] for name, column in self._columns.items()}
+        finals = [self._finals[slot] for slot in slots[tensors["stops"]].tolist()]
         for name in self._names("inputs/") if finals else ():
             tensors[f"finals/{name}"] = self._stacked(finals, name)
         return tensors
 
-    def restore(self, tensors: HostArrays) -> None:
+    def restore(self, tensors: HostArrays, end: int) -> None:
         if not tensors:
             return
         finals = {name.removeprefix("finals/"): array for name, array in tensors.items() if name.startswith("finals/")}
-        columns = {name: array for name, array in tensors.items() if not name.startswith("finals/")}
-        self._filled = len(columns["stops"])
-        self._write(np.arange(self._filled), columns)
-        for row, slot in enumerate(np.flatnonzero(columns["stops"]).tolist()):
-            self._finals[slot] = {name: array[row] for name, array in finals.items()}
+        start = end - len(tensors["stops"])
+        slots = np.arange(start, end) % self._size
+        for slot in slots[self._columns["stops"][slots]].tolist() if self._columns else ():
+            self._finals.pop(slot, None)
+        self._write(slots, {name: array for name, array in tensors.items() if not name.startswith("finals/")})
+        for row, slot in enumerate(slots[tensors["stops"]].tolist()):
+            self._finals[slot] = {name: array[row].copy() for name, array in finals.items()}
+        follows_on = self.held.start <= start <= self.held.stop
+        self.held = range(max(self.held.start if follows_on else start, end - self._size), end)
+        self.step_bytes = sum(column[:1].nbytes for column in self._columns.values())
 
     def memory_needs(self, input_bytes: int, activation_bytes: int) -> dict[str, int]:
-        """A checkpoint takes two more copies of the filled slots while it is written."""
+        """At worst every step ends an episode, and so holds a second observation."""
         settings = self._settings
         return {
-            "replay_size": 3 * self._size * (input_bytes + 32),
+            "replay_size": 2 * self._size * (input_bytes + 32),
             "gradient_steps": 3 * settings.gradient_steps * settings.minibatch_size * (input_bytes + 32),
             "minibatch_size": 2 * settings.minibatch_size * activation_bytes,
         }
+
+    def _columns_of(self, rollout: Rollout, steps_before: int) -> Arrays:
+        return {
+            **{f"inputs/{name}": array for name, array in rollout.inputs.items()},
+            **{f"actions/{name}": array for name, array in rollout.actions.items()},
+            "rewards": rollout.rewards.astype(np.float32),
+            "terminated": rollout.terminated,
+        }
+
+    def _draw_steps(self, rng: np.random.Generator) -> np.ndarray:
+        shape = self._settings.gradient_steps, self._settings.minibatch_size
+        return self.held.start + rng.integers(len(self.held), size=shape)
+
+    def _stored_outcomes(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._columns["rewards"][slots], self._columns["terminated"][slots]
+
+    def _transitions(self, first: np.ndarray, outcomes: Outcomes) -> Transitions:
+        """The returns stop at the end of an episode or a rollout."""
+        settings, gamma = self._settings, np.float32(self._settings.gamma)
+        last, (rewards, terminated), discounts = first, outcomes(first), np.full(first.shape, gamma)
+        for _ in range(min(settings.n_steps, settings.rollout_steps) - 1):
+            goes_on = ~(self._columns["stops"][last] | terminated)
+            last = np.where(goes_on, (last + settings.num_envs) % self._size, last)
+            later_rewards, terminated = outcomes(last)
+            rewards = rewards + goes_on * discounts * later_rewards
+            discounts = np.where(goes_on, discounts * gamma, discounts)
+        discounts[terminated] = 0
+        inputs, actions = self._rows("inputs/", first), self._rows("actions/", first)
+        return Transitions(dict(inputs), dict(actions), rewards, discounts, dict(self._following(last)))
 
     def _write(self, slots: np.ndarray, columns: HostArrays) -> None:
         for name, rows in columns.items():
@@ -102,12 +117,14 @@ class Replay(Buffer):
                 if name == f"inputs/{MASK}":  # an environment may give its first mask late
                     self._columns[name][:] = self._all_legal
             self._columns[name][slots] = rows
-        if "rewards" in columns and f"inputs/{MASK}" in self._columns.keys() - columns.keys():
+        if f"inputs/{MASK}" in self._columns.keys() - columns.keys():
             self._columns[f"inputs/{MASK}"][slots] = self._all_legal
 
-    def _following(self, slots: np.ndarray) -> HostArrays:
-        inputs = self._rows("inputs/", (slots + self._settings.num_envs) % self._size)
-        stops = self._columns["stops"][slots]
+    def _following(self, slots: np.ndarray, only: str | None = None) -> HostArrays:
+        """What the steps in these slots led to: all of the inputs, or `only` one of their arrays."""
+        successors, stops = (slots + self._settings.num_envs) % self._size, self._columns["stops"][slots]
+        names = [only] if only else self._names("inputs/")
+        inputs = {name: self._columns[f"inputs/{name}"].take(successors, axis=0) for name in names}
         if finals := [self._finals[slot] for slot in slots[stops].tolist()]:
             for name, array in inputs.items():
                 array[stops] = self._stacked(finals, name)

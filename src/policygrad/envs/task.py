@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from policygrad.envs import gym_vector
+from policygrad.envs import goals, gym_vector
 from policygrad.envs.identity import Identity
 from policygrad.envs.jax_env import AsGymnasium, JaxEnv
 from policygrad.envs.patches import CLASSIC_CONTROL, in_entry_point
@@ -16,6 +16,7 @@ from policygrad.envs.time_limit import ImposedLimit, declared_limit
 from policygrad.errors import BadInput, log
 from policygrad.settings import Settings
 from policygrad.spaces.actions import ActionSpec
+from policygrad.spaces.goals import GoalSpec
 from policygrad.spaces.observations import ObservationSpec, PictureRule
 
 PICTURE_RULES: dict[str, PictureRule] = {"mlp": "none", "cnn": "all"}
@@ -43,6 +44,8 @@ class Task:
     copyable: bool = True
     num_envs: int | None = None
     """For one of Gymnasium's vector environments, the copies that it steps together."""
+    has_goals: bool = False
+    """Whether it is a goal task in Gymnasium-Robotics' form."""
 
     @classmethod
     def open(cls, source: Source, settings: Settings) -> "Task":
@@ -58,6 +61,7 @@ class Task:
                 declared, num_envs = gym_vector.declared_limit(env), int(env.num_envs)
             else:
                 declared, num_envs = env.max_episode_steps if is_jax else declared_limit(env), None
+            has_goals = bool(GoalSpec.of(specs[0]) and goals.find_method(env, "compute_reward"))
         except BadInput as error:
             raise BadInput(f"Cannot use {source.name}: {error}.") from None
         finally:
@@ -65,7 +69,9 @@ class Task:
                 close_quietly(env)
         imposed = settings.max_episode_steps
         copyable = is_vector or _is_copyable(source)
-        return cls(source, settings.env_args, imposed, imposed or declared, *specs, is_jax, copyable, num_envs)
+        return cls(
+            source, settings.env_args, imposed, imposed or declared, *specs, is_jax, copyable, num_envs, has_goals
+        )
 
     @property
     def name(self) -> str:

@@ -11,6 +11,7 @@ from functools import cached_property
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from policygrad.arrays import Array, Arrays, HostArrays
@@ -100,12 +101,7 @@ class ActorCritic:
 
         With a `length`, the batch is that many steps of several sequences, time first, and the GRU runs along them.
         """
-        params = weights.params
-        observations, memory = self._stack.apply(inputs) if self._stack else (inputs, {})
-        features = self.torso.apply(params, self._normalizers(weights.statistics), observations)
-        if self.gru:
-            features, memory = self.gru.apply(params, features, inputs, length)
-
+        params, (features, memory) = weights.params, self.features(weights, inputs, length)
         actor_features = self.actor.apply(params, features)
         raw_heads = {name: x for head in self.heads for name, x in head.apply(params, actor_features).items()}
         heads = dict(raw_heads)
@@ -115,6 +111,12 @@ class ActorCritic:
         critic_features = self.critic.apply(params, features) if self.critic else actor_features
         value = self._value_layer.apply(params, critic_features)[:, 0]
         return Outputs(heads, value, memory, raw_heads, actor_features)
+
+    def features(self, weights: Weights, inputs: Arrays, length: int = 1) -> tuple[Features, Arrays]:
+        """What the actor and the critic both start from, and the next memory."""
+        observations, memory = self._stack.apply(inputs) if self._stack else (inputs, {})
+        features = self.torso.apply(weights.params, self._normalizers(weights.statistics), observations)
+        return self.gru.apply(weights.params, features, inputs, length) if self.gru else (features, memory)
 
     def initial_memory(self) -> HostArrays:
         """For one episode, with no batch axis."""
@@ -151,6 +153,16 @@ class ActorCritic:
             for name, place in places.items()
         }
 
+    def replaced(self, flat: FlatParams, changed: Arrays) -> FlatParams:
+        vectors = list(map(jnp.asarray, flat))
+        for name, array in changed.items():
+            owner = self._is_critics(name)
+            vectors[owner] = vectors[owner].at[self._places[owner][name]].set(array.ravel())
+        return FlatParams(*vectors)
+
+    def _is_critics(self, name: str) -> bool:
+        return name.startswith("critic.")
+
     def _normalizers(self, statistics: Statistics) -> Normalizers:
         features = {name: stats for name, stats in statistics.items() if name != RETURNS}
         if self.normalize_observations:
@@ -180,7 +192,7 @@ class ActorCritic:
         places: tuple[dict[str, slice], ...] = ({}, {})
         ends = [0, 0]
         for name, parameter in self.parameters.items():
-            owner, size = int(name.startswith("critic.")), math.prod(parameter.shape)
+            owner, size = self._is_critics(name), math.prod(parameter.shape)
             places[owner][name] = slice(ends[owner], ends[owner] + size)
             ends[owner] += size
         return places

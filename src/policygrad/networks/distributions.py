@@ -84,6 +84,28 @@ class Gaussian:
 
 
 @dataclass(frozen=True)
+class SquashedGaussian:
+    """Independent normals through tanh, so that a sample lies within -1 and 1 and has a gradient."""
+
+    mean: Array
+    spread: Array
+
+    @property
+    def mode(self) -> jax.Array:
+        """The sample without noise."""
+        return jnp.tanh(self.mean)
+
+    def sample(self, noise: Array) -> jax.Array:
+        return jnp.tanh(self.mean + self.spread * noise)
+
+    def log_prob_of_sample(self, noise: Array) -> jax.Array:
+        """`[batch]`. It starts from the noise, since a sample at a bound no longer says where it came from."""
+        raw = self.mean + self.spread * noise
+        log_slope = 2 * (math.log(2) - raw - jax.nn.softplus(-2 * raw))  # log(1 - tanh^2), which would round to log(0)
+        return (-0.5 * noise**2 - jnp.log(self.spread) - 0.5 * math.log(2 * math.pi) - log_slope).sum(axis=1)
+
+
+@dataclass(frozen=True)
 class Distribution:
     """Over a whole action: its choices and its ranges, independently. Every result is `[batch]`."""
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from policygrad.arrays import Arrays
+from policygrad.arrays import Array, Arrays
 from policygrad.networks.layers import ACTIVATIONS, Features, LayerNorm, Linear, Parameter, Part, Width, parameters_of
 
 
@@ -24,12 +24,14 @@ class MLP(Part):
         return parameters_of(*self._layers, *self._norms)
 
     def apply(self, params: Arrays, features: Features) -> Features:
-        for index, layer in enumerate(self._layers):
-            sums = layer.apply(params, features)
-            if self.layer_norm:
-                sums = self._norms[index].apply(params, sums)
-            features = Features(ACTIVATIONS[self.activation](sums))
+        for index in range(len(self.hidden)):
+            features = Features(ACTIVATIONS[self.activation](self.sums(params, features, index)))
         return features
+
+    def sums(self, params: Arrays, features: Features, index: int) -> Array:
+        """One layer, up to its activation."""
+        sums = self._layers[index].apply(params, features)
+        return self._norms[index].apply(params, sums) if self.layer_norm else sums
 
     @cached_property
     def _layers(self) -> list[Linear]:

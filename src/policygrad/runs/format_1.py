@@ -265,9 +265,8 @@ class _Stored:
         if not filled:
             return {}
         oldest_first = (position - filled + np.arange(filled)) % size
-        rewards, stops = _single_steps({name: array[oldest_first] for name, array in old.items()}, settings)
-        rewards, stops = rewards[np.argsort(oldest_first)], stops[np.argsort(oldest_first)]
-        old = {name: array[:filled] for name, array in old.items()}
+        old = {name: array[oldest_first] for name, array in old.items()}
+        rewards, stops = _single_steps(old, settings)
 
         inputs, finals = self._inputs(old["observations"]), self._inputs(old["next_observations"][stops])
         if self.header["uses_masks"]:
@@ -276,8 +275,8 @@ class _Stored:
             inputs[MASK], finals[MASK] = np.tile(self.actions.all_legal, (filled, 1, 1)), next_masks[stops]
             stride, last = settings["num_envs"], np.arange(filled)
             for _ in range(settings["n_steps"] - 1):
-                last = np.where(stops[last], last, (last + stride) % size)
-            inputs[MASK][(last + stride)[~stops[last]] % size] = next_masks[~stops[last]]
+                last = np.where(stops[last], last, last + stride)
+            inputs[MASK][(last + stride)[~stops[last]]] = next_masks[~stops[last]]
         return {
             **{f"inputs/{name}": array for name, array in inputs.items()},
             **{f"finals/{name}": array for name, array in finals.items()},

@@ -38,6 +38,16 @@ FOREIGN_NAMES = {
     "eval_freq": "eval_every",
     "n_eval_episodes": "eval_episodes",
     "tau": "target_rate",
+    "learning_starts": "warmup_steps",
+    "policy_delay": "actor_every",
+    "train_freq": "rollout_steps",
+    "alpha": "initial_temperature",
+    "her": "hindsight",
+    "exploration_final_eps": "epsilon",
+    "activation_fn": "activation",
+    "env_kwargs": "env_args",
+    "use_sde": "noise_correlation",
+    "log_std_init": "initial_spread",
 }
 
 FIRST_EVAL_SEED = 10_000
@@ -68,7 +78,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
     algo: Annotated[str, AnyCase] = "ppo"
-    """The algorithm: reinforce, a2c, ppo, trpo or dqn."""
+    """The algorithm: reinforce, a2c, ppo, trpo, dqn or sac."""
     steps: Annotated[Size, Field(le=10**12)] = 200_000
     """Environment steps to train for. The last update is completed."""
     seed: Annotated[Count, Field(ge=0, lt=2**63)] = 0
@@ -87,7 +97,7 @@ class Settings(BaseModel):
     lam: Lam = 0.95
     """GAE's lambda: a number, a schedule or auto."""
     n_steps: Annotated[Size, Field(le=10**6)] = 5
-    """The n of the n-step estimator, and of DQN's targets."""
+    """The n of the n-step estimator, and of the targets of DQN and SAC."""
     baseline: bool = True
     """Subtract the critic's value from whole returns and rewards-to-go."""
     normalize_advantages: bool = True
@@ -153,15 +163,29 @@ class Settings(BaseModel):
     """How exploration noise persists: the correlation of its slow part from one step to the next."""
 
     replay_size: Size = 100_000
-    """Steps held in DQN's replay buffer."""
+    """Steps held in the replay buffer of DQN or SAC."""
     gradient_steps: Annotated[Size, Field(le=10**6)] = 64
-    """DQN's gradient steps per update."""
+    """Gradient steps per update, for DQN and SAC. SAC takes one per environment step by default."""
     target_rate: Annotated[Positive, Field(le=1)] = 0.02
-    """How far DQN's target network moves towards the learned one after each gradient step."""
+    """How far the target network moves towards the learned one after each gradient step. At 1, SAC has none."""
+    hindsight: bool = False
+    """Also replay steps as if their goal had been one that was reached later. On by default for a goal task."""
     epsilon: Annotated[Number, Field(ge=0, le=1)] = 0.05
     """DQN's final share of random actions."""
     exploration_fraction: Annotated[Positive, Field(le=1)] = 0.2
     """The part of the run over which DQN's share of random actions falls from 1 to epsilon."""
+    warmup_steps: Annotated[Count, Field(ge=0)] = 3000
+    """Steps in which SAC explores widely and trains only its critics. By default at most a fifth of the run."""
+    actor_every: Annotated[Size, Field(le=1000)] = 3
+    """Gradient steps of SAC's critics for each one of its actor."""
+    batch_norm: bool = True
+    """Normalise the hidden layers of SAC's critics over each minibatch."""
+    pessimism: Annotated[Number, Field(ge=0, le=1)] = 0.5
+    """What SAC makes of its two critics' values: from their mean, at 0, to the smaller, at 1."""
+    initial_temperature: Annotated[Number, Field(ge=1e-7, le=1000)] = 0.01
+    """SAC's first price of entropy (alpha), in normalised rewards. It is then learned."""
+    target_entropy: Annotated[Number, Field(ge=-1000, le=1000)] = -0.5
+    """The entropy that SAC steers towards, for each entry of the action. Uniform actions have 0.69."""
 
     workers: Annotated[Count, Field(ge=0, le=256)] = 0
     """Processes that step the environments. With 0, the trainer steps them itself."""
@@ -206,6 +230,10 @@ class Settings(BaseModel):
     @property
     def auto_lam(self) -> bool:
         return self.lam == "auto" and self.estimator == "gae"
+
+    @property
+    def has_target_network(self) -> bool:
+        return self.target_rate < 1
 
     @property
     def has_held_out_env(self) -> bool:

@@ -13,7 +13,8 @@ OPTIONAL = frozenset(
         *("estimator", "baseline", "lam", "n_steps", "normalize_advantages", "entropy_coef", "value_coef"),
         *("actor_lr", "critic_lr", "critic_lr_schedule", "spread", "initial_spread", "minibatch_size", "epochs"),
         *("clip_range", "target_kl", "max_kl"),
-        *("replay_size", "gradient_steps", "target_rate", "epsilon", "exploration_fraction"),
+        *("replay_size", "gradient_steps", "target_rate", "epsilon", "exploration_fraction", "hindsight"),
+        *("warmup_steps", "actor_every", "batch_norm", "pessimism", "initial_temperature", "target_entropy"),
     ]
 )
 
@@ -34,9 +35,12 @@ class Traits:
             return f"{name} has no effect on {settings.algo}"
         needed = {"lam": "gae", "n_steps": "n_step"}.get(name, settings.estimator)
         if "estimator" in self.uses and needed != settings.estimator:
-            return f"{name} has no effect unless estimator is {needed}"
+            foreign = ". Stable-Baselines3's n_steps is rollout_steps here" if name == "n_steps" else ""
+            return f"{name} has no effect unless estimator is {needed}{foreign}"
         if name == "memory_size" and settings.memory != "gru":
             return "memory_size has no effect unless memory is gru"
+        if name in ("shared_trunk", "joint_clip") and "actor_every" in self.uses:
+            return f"{name} has no effect on {settings.algo}, whose actor and critics learn in turns"
         if name == "critic_hidden" and settings.shared_trunk:
             return "critic_hidden has no effect with shared_trunk"
         return None

@@ -124,6 +124,10 @@ class ActionSpec:
     def outputs(self) -> int:
         return len(self.counts) * self.widest + self.ranges
 
+    @property
+    def is_bounded(self) -> bool:
+        return all(leaf.bounded.all() for leaf in self.leaves if isinstance(leaf, Ranges))
+
     def decode(self, drawn: Mapping[str, Array], xp: ModuleType = np) -> Any:
         """A tree like the space's, whose leaves have the batch first."""
         if not self.is_tree:

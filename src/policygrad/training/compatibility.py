@@ -7,7 +7,7 @@ from policygrad.errors import BadInput
 from policygrad.inference.policy import Policy
 from policygrad.runs.policies import POLICY_SHAPE, made_with
 from policygrad.settings import Settings
-from policygrad.spaces.actions import RANGES
+from policygrad.spaces.actions import CHOICES, RANGES
 from policygrad.training import transplant
 
 
@@ -15,6 +15,13 @@ def conflict(kind: type[Algorithm], task: Task, settings: Settings) -> str | Non
     if task.actions.ranges and RANGES not in kind.traits.action_kinds:
         has = "include" if task.actions.is_tree else "are"
         return f"{settings.algo} needs discrete actions, and {task.name}'s {has} a Box. Use --algo ppo"
+    if task.actions.counts and CHOICES not in kind.traits.action_kinds:
+        has = "include a choice" if task.actions.is_tree else "are discrete"
+        return f"{settings.algo} needs continuous actions, and {task.name}'s {has}. Use --algo ppo"
+    if kind.needs_bounds and not task.actions.is_bounded:
+        return f"{settings.algo} needs actions with bounds, and {task.name}'s lack some. Give its Box a low and a high"
+    if settings.hindsight and "hindsight" in kind.traits.uses and (reason := _hindsight_conflict(task, settings)):
+        return f"hindsight {reason}"
     if settings.memory == "gru" and not kind.traits.on_policy:
         return f"memory gru needs an on-policy algorithm, and {settings.algo} learns from replay. Use --memory stack:4"
     if settings.network == "cnn" and not task.observations.pictures:
@@ -31,6 +38,15 @@ def conflict(kind: type[Algorithm], task: Task, settings: Settings) -> str | Non
     if (figure := settings.best_by.removeprefix("-")) != "return" and not figure.startswith("info/"):
         return f"best_by cannot be {settings.best_by}. Give return, or a figure from info, as in info/{figure}"
     return None
+
+
+def _hindsight_conflict(task: Task, settings: Settings) -> str | None:
+    if not task.has_goals:
+        return (
+            f"needs a goal task. Give {task.name} a Dict observation with an achieved_goal and a desired_goal of one "
+            "shape, and a method compute_reward(achieved_goal, desired_goal, info)"
+        )
+    return "cannot change the goal in remembered observations. Use --memory none" if settings.frames > 1 else None
 
 
 def _vector_conflict(task: Task, settings: Settings) -> str | None:

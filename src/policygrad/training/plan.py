@@ -25,7 +25,7 @@ from policygrad.training.limits import check_limits
 
 MAX_EPISODE_CAP = 10_000
 FIXED_FOR_A_RUN = (
-    *(*POLICY_SHAPE, "algo", "seed", "num_envs", "env_args", "initial_spread", "replay_size"),
+    *(*POLICY_SHAPE, "algo", "seed", "num_envs", "env_args", "initial_spread", "replay_size", "hindsight"),
     *("start_from", "imitate", "imitate_steps"),
 )
 # A clone that explored as widely as a fresh policy would learn to suit that noise, and lose its teacher's precision.
@@ -52,9 +52,9 @@ class Plan:
         flags, earlier = start.without_policy(flags)
         flags, code = named_code.without_objects(flags)
         resolved = resolve(flags, config, preset, source.name if source.spec else None)
-        settings, traits = resolved.settings, algorithm_named(resolved.settings.algo).traits
+        settings, kind = resolved.settings, algorithm_named(resolved.settings.algo)
         for name in flags:
-            reason = traits.why_unused(name, settings)
+            reason = kind.traits.why_unused(name, settings)
             if reason and getattr(settings, name) != getattr(resolved.unchosen, name):
                 log.warning(f"{reason}.")
         if config and (config.parent / "run.json").is_file():  # it may be a stranger's
@@ -70,7 +70,9 @@ class Plan:
         fitted = {
             name: x for name, x in _fitted_to(task, resolved).items() if name not in {*resolved.chosen, *inherited}
         }
-        return cls.checked(task, settings.changed(**fitted), resolved.preset, code, resolved.chosen, earlier)
+        settings = settings.changed(**fitted)
+        derived = {name: x for name, x in kind.defaults(settings).items() if name not in resolved.chosen}
+        return cls.checked(task, settings.changed(**derived), resolved.preset, code, resolved.chosen, earlier)
 
     @classmethod
     def checked(
@@ -145,6 +147,10 @@ class Plan:
         return self.algorithm.traits.why_unused(name, self.settings)
 
     @property
+    def uses_hindsight(self) -> bool:
+        return self.settings.hindsight and not self.why_unused("hindsight")
+
+    @property
     def code_sha256(self) -> str:
         """The identity of the code of the network and the controllers, and of the evaluation environment."""
         identities = [
@@ -198,6 +204,7 @@ def _fitted_to(task: Task, resolved: Resolved) -> dict[str, Any]:
     """The defaults that follow from the task."""
     settings = resolved.settings
     kinds = {"continuous": task.actions.ranges, "pictures": task.observations.pictures, "gru": settings.memory == "gru"}
+    kinds["goals"] = task.has_goals and (settings.hindsight if "hindsight" in resolved.chosen else settings.frames == 1)
     fitted = resolved.defaults_for(*(kind for kind, applies in kinds.items() if applies))
     if settings.imitate:
         fitted["initial_spread"] = min(settings.initial_spread, CLONE_SPREAD)

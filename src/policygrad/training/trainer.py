@@ -9,6 +9,7 @@ import numpy as np
 
 from policygrad.algorithms import imitation
 from policygrad.algorithms.state import Agent, Hyperparams, Report, TrainState
+from policygrad.buffers.base import Buffer
 from policygrad.collect.acting import as_policy
 from policygrad.collect.compiled import CompiledRunner, check_rollout
 from policygrad.collect.host import HostRunner
@@ -16,18 +17,20 @@ from policygrad.collect.runner import Collected
 from policygrad.envs.opening import open_vector_env
 from policygrad.envs.vector import VectorEnv
 from policygrad.errors import RunFailed
-from policygrad.inference.noise import Noise, draw_noise
-from policygrad.inference.policy import Policy, Saved, named_under
+from policygrad.inference.noise import Noise
+from policygrad.inference.policy import Policy, Saved
 from policygrad.metrics.episodes import EpisodeTracker
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.log import Callback, MetricsLog
 from policygrad.runs.policies import made_with
 from policygrad.spaces.masks import MASK
 from policygrad.training import draws, imitating, rows, start, transplant
+from policygrad.training.buffering import open_buffer
 from policygrad.training.callbacks import Training, bound
 from policygrad.training.learner import Learner
 from policygrad.training.plan import Plan
 from policygrad.training.progress import Progress
+from policygrad.training.replay_store import ReplayStore
 from policygrad.training.saver import Saver
 from policygrad.training.selection import Evaluation, Selector
 from policygrad.training.timing import Stopwatch
@@ -44,7 +47,7 @@ class Outcome(NamedTuple):
 
 
 class Trainer:
-    def __init__(self, run: RunFolder, plan: Plan, envs: VectorEnv | None, saved: Saved | None) -> None:
+    def __init__(self, run: RunFolder, plan: Plan, envs: VectorEnv | None, buffer: Buffer, saved: Saved | None) -> None:
         """`envs` are the Python environments, on the Gymnasium back end."""
         self.run, self.plan, self.envs = run, plan, envs
         self.task, self.settings, self.algorithm = plan.task, plan.settings, plan.algorithm
@@ -52,7 +55,8 @@ class Trainer:
         self.stopwatch = Stopwatch(envs)
         self.on_closing_episodes: Callable[[int, int], None] = lambda done, total: None
         self.runner = self._open_runner(saved)
-        self.learner, self.buffer = Learner(self.algorithm), self.algorithm.buffer(self.settings)
+        self.learner, self.buffer = Learner(self.algorithm), buffer
+        self._replay_store = ReplayStore(run.path, buffer)
         self.progress = self._restore(saved) if saved else self._begin()
         training = self.runner if isinstance(self.runner, CompiledRunner) else envs
         assert training is not None
@@ -70,7 +74,7 @@ class Trainer:
             if plan.backend == "gymnasium":
                 on_host = plan.settings.model_copy(update={"backend": "gymnasium"})
                 envs = stack.enter_context(open_vector_env(plan.task, plan.settings.num_envs, on_host))
-            trainer = cls(run, plan, envs, saved)
+            trainer = cls(run, plan, envs, stack.enter_context(open_buffer(plan, envs)), saved)
             stack.callback(trainer.log.close)
             stack.callback(trainer.selector.close)
             yield trainer
@@ -126,13 +130,12 @@ class Trainer:
 
     def draw(self) -> tuple[Noise, np.random.Generator]:
         """This update's noise, and the generator of the rest of its randomness."""
-        settings, rng = self.settings, draws.generator(self.settings, draws.UPDATE, self.progress.updates)
-        shape = settings.rollout_steps, settings.num_envs
-        return draw_noise(rng, self.task.actions, *shape, self._epsilon(), settings.noise_correlation), rng
+        rng = draws.generator(self.settings, draws.UPDATE, self.progress.updates)
+        return self.algorithm.noise(self.settings, self._share_done, rng), rng
 
     def sample(self, collected: Collected, rng: np.random.Generator) -> Any:
         self.buffer.add(collected.rollout, self.progress.steps)
-        return self.buffer.sample(rng)
+        return self.algorithm.sample(self.buffer, rng)
 
     def hyperparams(self) -> Hyperparams:
         self._hyperparams = self.algorithm.hyperparams(self.settings, self._share_done)
@@ -207,7 +210,8 @@ class Trainer:
             Policy.from_saved(saved).check_fits(self.task.observations, self.task.actions, self.task.name)
         if self.envs is None:
             return CompiledRunner(self.algorithm, self.task, self.settings.num_envs)
-        origin = None if self.settings.normalize_observations else np.zeros(self.task.observations.numbers)
+        is_centred = self.settings.normalize_observations and not self.plan.uses_hindsight
+        origin = None if is_centred else np.zeros(self.task.observations.numbers)
         seeds = draws.reset_seeds(self.settings, saved[1]["updates"] if saved else 0)
         return HostRunner(self.algorithm, self.envs, seeds, saved[0]["origin"] if saved else origin)
 
@@ -224,7 +228,7 @@ class Trainer:
 
     def _restore(self, saved: Saved) -> Progress:
         progress = self._progress_of(start.fresh_agent(self.algorithm, self.settings)).restored(saved, self.algorithm)
-        self.buffer.restore(named_under("buffer/", saved[0]))
+        self._replay_store.restore(saved)
         if self.envs is not None:  # a Python environment's state cannot be saved safely
             progress.episodes.restart_episodes()
         return progress
@@ -232,8 +236,8 @@ class Trainer:
     def _checkpoint(self) -> Saved:
         self.log.sync()
         tensors, header = self.progress.to_saved(self.algorithm)
-        buffer = self.buffer.to_tensors(self.progress.steps)
-        return tensors | {f"buffer/{name}": array for name, array in buffer.items()}, header
+        latest_steps, segments = self._replay_store.save(self.progress.steps)
+        return tensors | latest_steps, header | segments
 
     def _restart_if_disturbed(self) -> None:
         if isinstance(self.runner, HostRunner) and self.selector.disturbs_training:

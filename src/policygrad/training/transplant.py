@@ -9,6 +9,7 @@ from policygrad.inference.policy import Policy
 from policygrad.networks.actor_critic import ActorCritic
 from policygrad.networks.normalizer import RunningMeanStd, count_observations, empty_statistics
 from policygrad.networks.torsos import StandardTorso
+from policygrad.networks.twin_critics import TwinCritics
 from policygrad.rollout import Rollout, all_flat, flat
 from policygrad.spaces.actions import ActionSpec, Choices, Ranges
 from policygrad.spaces.observations import CATEGORIES, NUMBERS, Categories, Numbers, ObservationSpec
@@ -23,6 +24,8 @@ def obstacle(earlier: Policy, network: ActorCritic) -> str | None:
         return "A network of your own cannot be given more observation keys"
     if _layout(earlier.actions) != _layout(network.actions):
         return "The bounds of a Box may change, but nothing else about the actions"
+    if earlier.actions != network.actions and isinstance(network, TwinCritics):
+        return "A squashed policy cannot act as before within other bounds. Pass it to --imitate in a function"
     return None
 
 

@@ -1,0 +1,201 @@
+"""SAC: two critics learn action values from replay, and the actor climbs them while it keeps some entropy.
+
+By default the critics are batch-normalised, over a step and its successor together, and need no target network. That
+part is CrossQ's (Bhatt et al., 2024). The preset `textbook-sac` takes it out again.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from policygrad import estimators
+from policygrad.algorithms import optim
+from policygrad.algorithms.cloning import Lesson, range_loss
+from policygrad.algorithms.off_policy import OffPolicy
+from policygrad.algorithms.state import Agent, Experience, Hyperparams, TrainState
+from policygrad.arrays import Array, Arrays
+from policygrad.buffers.base import Buffer
+from policygrad.buffers.replay import Transitions
+from policygrad.inference.noise import RANGE_NOISE, Noise, draw_noise
+from policygrad.networks.actor_critic import FlatParams, Weights
+from policygrad.networks.layers import Features
+from policygrad.networks.normalizer import Statistics
+from policygrad.networks.twin_critics import LOG_TEMPERATURE, TwinCritics
+from policygrad.settings import Settings, Traits
+from policygrad.spaces.actions import RANGES
+
+SETTINGS = (
+    "actor_lr critic_lr critic_lr_schedule spread initial_spread n_steps minibatch_size replay_size gradient_steps "
+    "target_rate hindsight warmup_steps actor_every batch_norm pessimism initial_temperature target_entropy"
+)
+# Noise that persists travels far, and finds rewards that white noise does not.
+WARMUP_CORRELATION = 0.97
+# How far a critic's stored moments move towards those of each minibatch.
+MOMENTS_RATE = 0.1
+# As a multiple of the actor's learning rate. Its limits keep it able to come back from a target that is out of reach.
+TEMPERATURE_SPEED, LOG_TEMPERATURES = 3, (-18, 7)
+
+
+class Samples(NamedTuple):
+    transitions: Transitions
+    next_noise: Array
+    """For the actions that follow the transitions."""
+    noise: Array
+    """For the actions that the actor would take in their place."""
+
+
+@dataclasses.dataclass(frozen=True)
+class SAC(OffPolicy):
+    traits = Traits(frozenset(SETTINGS.split()), on_policy=False, action_kinds=(RANGES,))
+    needs_bounds = True
+    network_type = TwinCritics
+    network: TwinCritics
+    actor_every: int
+    has_target_network: bool
+
+    @classmethod
+    def defaults(cls, settings: Settings) -> dict[str, Any]:
+        return {"gradient_steps": settings.batch_size, "warmup_steps": min(settings.warmup_steps, settings.steps // 5)}
+
+    def hyperparams(self, settings: Settings, progress: float) -> dict[str, float]:
+        shared = super().hyperparams(settings, progress)
+        return shared | {
+            "actor_lr": 0 if _warms_up(settings, progress) else shared["actor_lr"],
+            "target_entropy": settings.target_entropy,
+            "pessimism": settings.pessimism,
+        }
+
+    def noise(self, settings: Settings, progress: float, rng: np.random.Generator) -> Noise:
+        """Replay does not care how an action came about, so nothing of the noise is kept."""
+        correlation = max(settings.noise_correlation, WARMUP_CORRELATION * _warms_up(settings, progress))
+        shape = settings.rollout_steps, settings.num_envs
+        return Noise(draw_noise(rng, self.network.actions, *shape, None, correlation).draws, {})
+
+    def sample(self, buffer: Buffer, rng: np.random.Generator) -> Samples:
+        transitions = buffer.sample(rng)
+        return Samples(transitions, *rng.standard_normal((2, *transitions.actions[RANGES].shape), np.float32))
+
+    def own_state(self, agent: Agent) -> dict[str, Array | FlatParams]:
+        return super().own_state(agent) | {"actor_steps": np.zeros((), np.int32)}
+
+    def reward_unit(self, statistics: Statistics) -> Array:
+        return self.unit_for_rare_rewards(statistics)
+
+    def act(self, weights: Weights, inputs: Arrays, noise: Arrays) -> tuple[Arrays, Arrays, Arrays]:
+        features, memory = self.network.features(weights, inputs)
+        return {RANGES: self.network.policy(weights.params, features).sample(noise[RANGE_NOISE])}, memory, {}
+
+    def value(self, weights: Weights, inputs: Arrays) -> Array:
+        """That of the greedy action, by the mean of the critics."""
+        features, _ = self.network.features(weights, inputs)
+        greedy = self.network.policy(weights.params, features).mode
+        return self.network.q_values(weights.params, features, greedy)[0].mean(axis=0)
+
+    def imitation_loss(self, weights: Weights, lesson: Lesson, length: int) -> Array:
+        """The critics learn from the demonstrations later, as part of the replay."""
+        return range_loss(self._greedy(weights, lesson.inputs), lesson.wanted[RANGES]).mean()
+
+    def update(
+        self, state: TrainState, experience: Experience, samples: Samples, hyper: Hyperparams
+    ) -> tuple[TrainState, Array, Arrays]:
+        def step(state: TrainState, samples: Samples) -> tuple[TrainState, Arrays]:
+            batch = samples.transitions._replace(rewards=samples.transitions.rewards / experience.reward_unit)
+            weights = self.weights(state.agent)
+            state, features, moments, metrics = self._critic_step(state, batch, samples.next_noise, hyper)
+            # The actor meets the critics as they were for this minibatch, whose moments are known.
+            given = weights.params | moments, features, batch.inputs, samples.noise, hyper
+            state, actor_grad_norm = jax.lax.cond(
+                state.optimizer.count % self.actor_every == 0,
+                lambda state: self._actor_step(state, *given),
+                lambda state: (state, 0.0),
+                state,
+            )
+            return state, metrics | {"actor_grad_norm": actor_grad_norm * self.actor_every}
+
+        state, metrics = optim.repeat(step, state, samples)
+        temperature = jnp.exp(self.weights(state.agent).params[LOG_TEMPERATURE][0])
+        advantages = estimators.n_step(*experience.series, hyper["gamma"], self.n_steps)
+        return state, advantages, metrics | {"temperature": temperature}
+
+    def _critic_step(
+        self, state: TrainState, batch: Transitions, noise: Array, hyper: Hyperparams
+    ) -> tuple[TrainState, Features, Arrays, Arrays]:
+        """Also gives the batch's features, the moments that normalised it, and metrics."""
+        network, (params, statistics), size = self.network, self.weights(state.agent), len(batch.rewards)
+        next_policy = network.policy(params, network.features(Weights(params, statistics), batch.next_inputs)[0])
+        actions, next_actions = batch.actions[RANGES], next_policy.sample(noise)
+        entropies = -next_policy.log_prob_of_sample(noise)
+
+        def appraise(weights: Weights) -> tuple[Array, Array, Features, Arrays]:
+            now, later = (network.features(weights, inputs)[0] for inputs in (batch.inputs, batch.next_inputs))
+            if not network.critics[0].batch_norm:  # apart, the half that is not used costs nothing
+                values, _ = network.q_values(weights.params, now, actions)
+                return values, network.q_values(weights.params, later, next_actions)[0], now, {}
+            # Replayed actions and the policy's differ. Normalised apart, their values would not be comparable.
+            together = now.followed_by(later), jnp.concatenate([actions, next_actions])
+            values, moments = network.q_values(weights.params, *together, learning=True)
+            return values[:, :size], values[:, size:], now, moments
+
+        def loss(params: Arrays) -> tuple[Array, tuple[Features, Arrays, Arrays]]:
+            values, next_values, features, moments = appraise(Weights(params, statistics))
+            if self.has_target_network:
+                next_values = appraise(self.weights(self.kept(state, "target")))[1]
+            soft_values = _cautious(next_values, hyper) + jnp.exp(params[LOG_TEMPERATURE]) * entropies
+            errors = values - jax.lax.stop_gradient(batch.rewards + batch.discounts * soft_values)
+            squared = (errors**2).mean(axis=1)
+            return squared.sum(), (features, moments, {"td_error": jnp.sqrt(squared.mean())})
+
+        gradients, (features, moments, metrics) = jax.grad(loss, has_aux=True)(params)
+        running = {name: optax.incremental_update(moments[name], params[name], MOMENTS_RATE) for name in moments}
+        state, count = self._with(state, running), state.optimizer.count
+        state, norm = optim.step_one("critic", network.pack(gradients, jnp), state, count, self._adam, hyper)
+        state = state._replace(optimizer=state.optimizer._replace(count=count + 1))
+        metrics |= {"critic_grad_norm": norm, "entropy": entropies.mean(), "spread": next_policy.spread.mean()}
+        return self.follow(state, hyper), features, moments, metrics
+
+    def _actor_step(
+        self, state: TrainState, params: Arrays, features: Features, inputs: Arrays, noise: Array, hyper: Hyperparams
+    ) -> tuple[TrainState, Array]:
+        network, log_temperature = self.network, params[LOG_TEMPERATURE]
+
+        def loss(actor: Arrays) -> tuple[Array, Array]:
+            policy = network.policy(actor, features)
+            entropy = -policy.log_prob_of_sample(noise).mean()
+            value = _cautious(network.q_values(params, features, policy.sample(noise))[0], hyper).mean()
+            if self.imitates:
+                cloned = self._greedy(self.weights(self.kept(state, "clone")), inputs)
+                value -= hyper["anchor"] * ((policy.mode - cloned) ** 2).sum(axis=1).mean()
+            return -value - jnp.exp(log_temperature[0]) * entropy, entropy
+
+        gradients, entropy = jax.grad(loss, has_aux=True)(params)
+        count = jnp.asarray(state.own["actor_steps"])
+        state, norm = optim.step_one("actor", network.pack(gradients, jnp), state, count, self._adam, hyper)
+        shortfall = hyper["target_entropy"] - entropy / network.actions.ranges
+        log_temperature += TEMPERATURE_SPEED * hyper["actor_lr"] * jnp.clip(shortfall, -1, 1)
+        state = self._with(state, {LOG_TEMPERATURE: jnp.clip(log_temperature, *LOG_TEMPERATURES)})
+        return state._replace(own=state.own | {"actor_steps": count + 1}), norm
+
+    @property
+    def _adam(self) -> optax.GradientTransformation:
+        """With no target network the targets move at every step, and much momentum would overshoot them."""
+        return optax.scale_by_adam(b1=0.9 if self.has_target_network else 0.5)
+
+    def _greedy(self, weights: Weights, inputs: Arrays) -> Array:
+        return self.network.policy(weights.params, self.network.features(weights, inputs)[0]).mode
+
+    def _with(self, state: TrainState, changed: Arrays) -> TrainState:
+        return state.with_params(self.network.replaced(state.agent.params, changed))
+
+
+def _cautious(twins: Array, hyper: Hyperparams) -> Array:
+    """From the mean of the two values, at a pessimism of 0, to the smaller one, at 1."""
+    return twins.mean(axis=0) - hyper["pessimism"] * jnp.abs(twins[0] - twins[1]) / 2
+
+
+def _warms_up(settings: Settings, progress: float) -> bool:
+    """The actor stands still until the critics have seen enough to be worth following."""
+    return round(progress * settings.steps) < settings.warmup_steps
