@@ -1,7 +1,4 @@
-"""A home battery that trades on hourly electricity prices, and the timer that runs it today.
-
-`python examples/battery.py` writes made-up prices to `prices.csv`. docs/project.md takes it from there.
-"""
+"""A home battery that trades on hourly prices, and the timer that runs it today. docs/project.md is its guide."""
 
 import gymnasium as gym
 import numpy as np
@@ -66,7 +63,3 @@ def made_up_prices(days, seed=0):
         weather[hour] = 0.85 * weather[hour - 1] + rng.normal(0, 0.025)
     scarcity = np.where(rng.random(len(weather)) < 0.01, rng.uniform(0.2, 1.2, len(weather)), 0)
     return np.outer(rng.uniform(0.7, 1.3, days), pattern).ravel() + weather + scarcity
-
-
-if __name__ == "__main__":
-    np.savetxt("prices.csv", made_up_prices(300), fmt="%.4f", header="price", comments="")

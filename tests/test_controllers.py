@@ -16,7 +16,6 @@ from vector_envs import Counters, Relay
 
 import policygrad
 from policygrad import BadInput
-from policygrad.algorithms import ALGORITHMS
 from policygrad.report.page import render_page
 from policygrad.runs.files import read_tensors
 
@@ -46,6 +45,18 @@ def test_luck_that_both_share_drops_out_of_the_interval(lamp):
     assert scores["greedy_std"] > 50
     assert [scores["difference"], *scores["interval"]] == pytest.approx([10, 10, 10])
     assert "Against the controller" in render_page([lamp.path])
+
+
+def test_the_doctor_sees_a_controller_that_earns_less_and_succeeds():
+    class Perverse(reported.Lamp):
+        def step(self, action):
+            *result, _ = super().step(action)
+            return *result, {"is_success": result[1] == 0}
+
+    settings = SHORT | {"imitate": read_the_lamp, "eval_episodes": 8}
+    run = policygrad.train(Perverse, controller=lambda observation: 1 - read_the_lamp(observation), **settings)
+    first = policygrad.diagnose(run).problems[0]
+    assert first.id == "reward_misleads" and "0 of the controller" in first.evidence
 
 
 def test_a_rule_with_state_meets_whole_episodes(lamp):
@@ -220,10 +231,7 @@ def test_a_run_that_stops_after_cloning_goes_on_from_the_clone():
 
 
 @pytest.mark.slow
-def test_a_slow_simulator_is_told_of_an_algorithm_that_replays(monkeypatch):
-    class Replays(ALGORITHMS["dqn"]):
-        traits = ALGORITHMS["dqn"].traits.__class__(frozenset(), on_policy=False)
-
+def test_a_slow_simulator_is_told_of_an_algorithm_that_replays():
     class Slow(reported.Lamp):
         action_space = spaces.Box(0, 1, (1,))
 
@@ -234,7 +242,6 @@ def test_a_slow_simulator_is_told_of_an_algorithm_that_replays(monkeypatch):
             time.sleep(self.seconds)
             return 0.0
 
-    monkeypatch.setitem(ALGORITHMS, "sac", ALGORITHMS.get("sac", Replays))
     quick, slow = (policygrad.train(Slow, env_args={"seconds": x}, algo="a2c", **TINY) for x in (0, 0.02))
     assert quick.env_time_share < 0.9 < slow.env_time_share
     assert (quick.suggested, slow.suggested) == (None, {"algo": "sac"})

@@ -1,5 +1,7 @@
 """Evaluation during training, on held-out data, and the user's own figures."""
 
+from decimal import Decimal
+
 import numpy as np
 import pytest
 from cases import battery, reported
@@ -59,6 +61,13 @@ def test_odd_info_does_no_harm():
         "nan": np.nan,
     }
     assert figures_of(info | {"big": 10**999, "none": None}) == {"ok": 1, "gain": 2, "7": 1, "costs.fuel": 3}
+
+    class Gone:
+        def __getattr__(self, name):
+            raise ConnectionError
+
+    odd = {"proxy": Gone(), "cash": Decimal("1.5"), "lost": Decimal("nan"), "cell": np.ones((1, 1))}
+    assert (figures_of(odd), figures_of(np.ones(3))) == ({"cash": 1.5, "cell": 1}, {})
     info["itself"] = info
     assert len(figures_of(info | {"wide": dict.fromkeys(range(10**5), 1)})) == MOST_FIGURES
 

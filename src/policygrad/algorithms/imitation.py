@@ -16,7 +16,7 @@ from policygrad.algorithms.cloning import Lesson
 from policygrad.algorithms.state import Agent, Hyperparams, TrainState
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.actor_critic import Weights
-from policygrad.networks.memory import HIDDEN, RUNNING
+from policygrad.networks.memory import RUNNING
 from policygrad.rollout import GOES_ON, Rollout, all_flat, flat
 
 # The critic's targets lean on its own values, so they are worked out anew for each sweep.
@@ -72,18 +72,20 @@ def eased(algorithm: Algorithm, hyperparams: dict[str, float], since: float) -> 
 
 def _remembered(algorithm: Algorithm, weights: Weights, rollout: Rollout) -> Rollout:
     """With the memories that a GRU of these weights has after the controller's actions."""
-    network, (steps, num_envs) = algorithm.network, rollout.rewards.shape
+    network, finals = algorithm.network, rollout.final_inputs
     if not network.gru:
         return rollout
 
-    def at_next_step(after: Array) -> Array:
-        return jnp.roll(after.reshape(steps, num_envs, -1), 1, axis=0) * rollout.inputs[RUNNING]
+    def step(memory: Arrays, given: tuple[Arrays, Arrays]) -> tuple[Arrays, tuple[Arrays, Arrays]]:
+        inputs, actions = given
+        before = {name: part * inputs[RUNNING] for name, part in memory.items()}
+        after = network.next_memory(network.apply(weights, inputs | before), actions)
+        return after, (before, after)
 
-    memory = network.gru.remember(all_flat(rollout.actions))
-    inputs = rollout.inputs | {name: at_next_step(after) for name, after in memory.items()}
-    memory[HIDDEN] = network.apply(weights, all_flat(inputs), steps).memory[HIDDEN]
-    slots = flat(jnp.where(rollout.final_slot == GOES_ON, len(rollout.final_inputs[HIDDEN]), rollout.final_slot))
-    finals = {name: jnp.asarray(rollout.final_inputs[name]).at[slots].set(x, mode="drop") for name, x in memory.items()}
-    return rollout._replace(
-        inputs=inputs | {HIDDEN: at_next_step(memory[HIDDEN])}, final_inputs=rollout.final_inputs | finals
-    )
+    first = {name: rollout.inputs[name][0] for name in network.initial_memory()}
+    before, after = jax.lax.scan(step, first, (rollout.inputs, rollout.actions))[1]
+    slots = jnp.where(
+        rollout.final_slot == GOES_ON, len(finals[RUNNING]), rollout.final_slot
+    )  # past the end is dropped
+    at_ends = {name: jnp.asarray(finals[name]).at[slots].set(part, mode="drop") for name, part in after.items()}
+    return rollout._replace(inputs=rollout.inputs | before, final_inputs=finals | at_ends)

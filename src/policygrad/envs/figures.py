@@ -1,7 +1,11 @@
 """The user's own figures: the numbers and flags in `info`."""
 
+import contextlib
 import itertools
+import math
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 MOST_FIGURES, MOST_KEYS_READ, DEEPEST, LONGEST_NAME = 32, 256, 3, 60
@@ -10,7 +14,10 @@ LARGEST = 1e100
 
 def figures_of(info: Any) -> dict[str, float]:
     """Nested names are joined by dots. Whatever is no finite number, or lies past the limits, is left out."""
-    return dict(itertools.islice(_figures(info, "", DEEPEST), MOST_FIGURES)) if info else {}
+    figures: dict[str, float] = {}
+    with contextlib.suppress(Exception):  # a mapping of the user's may fail half way
+        figures.update(itertools.islice(_figures(info, "", DEEPEST), MOST_FIGURES))
+    return figures
 
 
 def _figures(info: Any, prefix: str, depth: int) -> Iterator[tuple[str, float]]:
@@ -25,6 +32,10 @@ def _figures(info: Any, prefix: str, depth: int) -> Iterator[tuple[str, float]]:
 
 
 def _number(value: Any) -> float | None:
-    if getattr(value, "shape", None) in ((), (1,)) and hasattr(value, "item"):
-        value = value.item()
-    return float(value) if isinstance(value, int | float) and abs(value) < LARGEST else None  # NaN fails too
+    try:
+        if hasattr(value, "item") and math.prod(value.shape) == 1:
+            value = value.item()
+        number = float(value) if isinstance(value, Real | Decimal) else math.nan
+    except Exception:  # it may be any object, such as a proxy whose simulator has gone
+        return None
+    return number if abs(number) < LARGEST else None  # NaN fails too

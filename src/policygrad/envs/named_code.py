@@ -1,5 +1,6 @@
 """The user's code that settings name, beside the training environment: a network, another environment, controllers."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,8 @@ def controller_source(given: Any, setting: str = "controller") -> Source:
     source = Source.of(given) if isinstance(given, str | Path | Source) or callable(given) else None
     if source is None or not callable(source.target):
         raise BadInput(f"{setting} cannot be {given!s:.60}. Give a function from an observation to an action.")
-    return source
+    is_object = source.given is not None and not hasattr(source.given, "__name__")
+    return dataclasses.replace(source, name=type(source.given).__name__) if is_object else source
 
 
 def recorded_code(run: RunFolder, settings: Settings, skip: Any = ()) -> NamedCode:

@@ -7,6 +7,8 @@ from typing import Any
 from policygrad import stats
 
 POLICIES = ("greedy", "sampled", "random")
+# With fewer, episodes that happen to agree give an interval of no width.
+FEWEST_FOR_A_VERDICT = 5
 Evaluation = Mapping[str, Any]
 
 
@@ -32,8 +34,10 @@ def lead(evaluation: Evaluation, prefix: str = "") -> str:
     return "+" * (difference > 0) + with_interval(difference, interval[1] - difference if interval else math.nan)
 
 
-def verdict(evaluation: Evaluation, prefix: str = "") -> str:
-    low, high = evaluation[f"{prefix}interval"] or (0, 0)
+def verdict(evaluation: Evaluation) -> str:
+    if evaluation["episodes"] < FEWEST_FOR_A_VERDICT:
+        return "more episodes are needed to tell"
+    low, high = evaluation["interval"]
     return (
         "the policy is better" if low > 0 else "the controller is better" if high < 0 else "neither is clearly better"
     )

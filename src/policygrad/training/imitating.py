@@ -38,10 +38,8 @@ def clone(plan: Plan, state: TrainState, envs: VectorEnv | None, origin: np.ndar
         envs = envs or stack.enter_context(open_vector_env(plan.task, settings.num_envs, settings))
         shown, wanted = _demonstrate(plan, state.agent, envs, origin, rng)
     steps, num_envs = shown.rewards.shape
-    program, samples = (
-        Program(imitation.fit, plan.algorithm),
-        imitation.minibatches(plan.algorithm, steps, num_envs, rng),
-    )
+    samples = imitation.minibatches(plan.algorithm, steps, num_envs, rng)
+    program = Program(imitation.fit, plan.algorithm)
     agent = jax.device_get(program(state, shown, wanted, samples, np.float32(settings.gamma)))
     if not all(np.isfinite(part).all() for part in jax.tree.leaves(agent)):
         raise RunFailed(f"Cloning {settings.imitate} gave numbers that are not finite. Keep the normalisers on.")

@@ -191,6 +191,8 @@ def _code_of(run: RunFolder, settings: Settings, skip: Collection[str] = ()) -> 
 
 def _inherited(earlier: Policy, chosen: Collection[str]) -> tuple[dict[str, Any], NamedCode]:
     """The settings that a run takes from the policy that it starts with, and the code of any network among them."""
+    if not earlier.made_with.keys() >= {*POLICY_SHAPE, "algo"}:
+        raise BadInput("The policy to start from does not say how it was made. Give its run's folder instead.")
     inherited = {name: earlier.made_with[name] for name in POLICY_SHAPE if name not in chosen}
     if ":" not in inherited.get("network", ""):
         return inherited, {}
@@ -206,7 +208,7 @@ def _fitted_to(task: Task, resolved: Resolved) -> dict[str, Any]:
     kinds = {"continuous": task.actions.ranges, "pictures": task.observations.pictures, "gru": settings.memory == "gru"}
     kinds["goals"] = task.has_goals and (settings.hindsight if "hindsight" in resolved.chosen else settings.frames == 1)
     fitted = resolved.defaults_for(*(kind for kind, applies in kinds.items() if applies))
-    if settings.imitate:
+    if settings.imitate and task.actions.ranges:
         fitted["initial_spread"] = min(settings.initial_spread, CLONE_SPREAD)
     if algorithm_named(settings.algo).traits.whole_episodes:
         fitted["rollout_steps"] = min(task.limit or settings.rollout_steps, MAX_EPISODE_CAP)

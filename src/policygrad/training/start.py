@@ -51,8 +51,8 @@ def find_policy(start_from: str) -> Policy:
         saved = read_tensors(path)
     except Damaged:
         raise BadInput(f"{path} holds no policy, or is damaged. Give a run, or its best.safetensors.") from None
-    if saved[1].get("format") != FORMAT or "made_with" not in saved[1]["policy"]:
-        raise BadInput(f"{path} does not say how its policy was made. Name it inside its run's folder.")
+    if saved[1].get("format") != FORMAT:
+        raise BadInput(f"{path} is from another version of policygrad. Name it inside its run's folder.")
     return Policy.from_saved(saved)
 
 
@@ -78,6 +78,5 @@ def first_agent(algorithm: Algorithm, settings: Settings, origin: np.ndarray, ea
     fresh = fresh_agent(algorithm, settings)
     if earlier is None:
         return fresh
-    return agent_from(
-        algorithm, transplant.weights(earlier, algorithm.network, named_weights(algorithm, fresh), origin)
-    )
+    weights = transplant.weights(earlier, algorithm.network, named_weights(algorithm, fresh), origin)
+    return agent_from(algorithm, weights)
