@@ -129,6 +129,15 @@ def test_the_doctors_cure_comes_first(monkeypatch):
     assert (result["challenger"]["number"], result["settings"]) == (1, {"value_coef": 0.3})
 
 
+def test_an_algorithm_that_is_too_slow_is_tried_with_fewer_gradient_steps(monkeypatch):
+    def seconds(settings):
+        return 10 * settings.gradient_steps if settings.algo == "sac" else 20
+
+    world = Simulation(monkeypatch, noisy(lambda s: s.algo == "sac"), seconds)
+    result = policygrad.tune("Pendulum-v1", 13, steps=5000, preset="default")
+    assert result["settings"]["algo"] == "sac" and result["settings"]["gradient_steps"] < 16 and world.now < 13 * 60
+
+
 def test_runs_too_long_for_the_time(monkeypatch):
     world = Simulation(monkeypatch, noisy(lambda s: s.gamma < 0.95), lambda settings: settings.steps / 5000)
     refused = policygrad.tune(PLAIN, 1, steps=200_000)

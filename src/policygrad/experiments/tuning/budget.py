@@ -9,6 +9,7 @@ from policygrad.experiments.tuning.record import DEFAULTS, Outcome, Record
 
 VERDICT_SHARE, RERUN_SHARE = 0.3, 0.2
 MOST_VERDICT_SEEDS = 10
+SLOWEST = 6  # times the defaults' cost
 MARGIN, HANDOVER_SECONDS = 1.15, 0.15
 # In runs of the defaults: a search that is worth its name, and one so small that reruns would starve it.
 AMPLE_RUNS, SCANT_RUNS = 30, 16
@@ -71,7 +72,8 @@ class Budget:
             return self.longest_judgeable
         rounds = stats.MIN_SEEDS / self._slots
         judgeable = (self.left - rounds * usual) / (MARGIN * (1 + math.ceil(rounds)))
-        return max(min(judgeable, max(6 * usual, self._total / 10)), 1.5 * usual)
+        leaders = (1.5 * self.cost(leader) for leader in self._record.ranking()[:1])
+        return max(min(judgeable, max(SLOWEST * usual, self._total / 10, *leaders)), 1.5 * usual)
 
     @property
     def _total(self) -> float:

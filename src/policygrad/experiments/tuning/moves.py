@@ -38,25 +38,32 @@ def moves(plan: Plan) -> dict[str, Changes]:
         }
 
     fewer_envs = max(now.num_envs // 2, now.workers, min(now.num_envs, 2))
+    # The algorithms that learn from replay differ most from the usual one, and only they have hindsight for goals.
+    replaying = {f"the algorithm {name}": {"algo": name} for name, x in ALGORITHMS.items() if not x.traits.on_policy}
     return {
-        "a shorter horizon": horizon(0.1) | {"lam": 0.8},  # first, since it compiles nothing new
+        **(replaying if plan.task.has_goals else {}),
+        "a shorter horizon": horizon(0.1) | {"lam": 0.8},  # early, since it compiles nothing new
         HORIZON: horizon(10) | {"lam": 0.99, "n_steps": 4 * now.n_steps} | rollout(4, fewer_envs),
         EXPLORATION: {
             "noise_correlation": 0.95,
             "entropy_coef": 0.01,
             "initial_spread": 1.0,
             "exploration_fraction": 0.5,
+            "target_entropy": 0.0,
         },
         MEMORY: {"memory": "gru" if traits.on_policy else "stack:8"},
         "averaging over noise": {"minibatch_size": 4 * now.minibatch_size, "epochs": 4, "lam": 0.5} | rollout(2),
         LARGER_STEPS: rates(3),
         "the last few observations": {"memory": "stack:4"},
-        "an entropy bonus": {"entropy_coef": "0.1:0.0", "epsilon": 0.2},
+        "an entropy bonus": {"entropy_coef": "0.1:0.0", "epsilon": 0.2, "initial_temperature": 0.3},
         "smaller steps": rates(0.3),
         "more frequent updates": {"gradient_steps": 2 * now.gradient_steps} | rollout(0.25),
+        "exploration that holds its course": {"noise_correlation": 0.99, "initial_spread": 1.5}
+        | rollout(2, fewer_envs),
+        "hardly any horizon": {"gamma": 0.5, "lam": 0.5},
         "a wider network": {"hidden": [min(2 * width, 512) for width in now.hidden], "activation": "relu"},
-        # The algorithms that learn from replay differ most from the usual one.
-        **{f"the algorithm {name}": {"algo": name} for name, kind in ALGORITHMS.items() if not kind.traits.on_policy},
+        "many past observations": {"memory": "stack:16"},
+        **replaying,
     }
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import logging
+import math
 import random
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from policygrad.training.plan import Plan
 # A cure may not change what the candidates are compared on.
 NEVER_SEARCHED = frozenset({"steps", "max_episode_steps"})
 LEADERS_WEIGHT = 4
-# Another algorithm may cost this many times the defaults, but must keep this share of its gradient steps.
+# A move that was too slow is cut to this many times the defaults, but keeps at least this share of its gradient steps.
 AFFORDABLE, LEAST_SHARE = 3, 1 / 16
 MOST_REMEMBERED, MOST_IDEAS = 200, 60
 
@@ -26,7 +27,6 @@ class Idea(NamedTuple):
     parent: int
     changes: Changes
     why: str
-    is_move: bool = False
 
 
 class Proposer:
@@ -42,13 +42,15 @@ class Proposer:
     def propose(self) -> Candidate | None:
         """One that differs from all so far. None if there seems to be no such thing."""
         tried = {_key(self.plan(number).settings) for number in range(len(self._record.candidates))}
-        ideas = self._cures(), self._bold_moves(), self._cheaper(), itertools.islice(self._variations(), MOST_IDEAS)
+        bold_moves = (Idea(DEFAULTS, changes, name) for name, changes in self._bold_moves().items())
+        ideas = self._cures(), bold_moves, self._cheaper(), itertools.islice(self._variations(), MOST_IDEAS)
         for idea in itertools.chain(*ideas):
             parent = self._record.candidates[idea.parent]
             changes = parent.changes | self._effective(idea.changes, self.plan(idea.parent))
             if (plan := self._planned(changes)) and _key(plan.settings) not in tried and self._keeps_the_fixed(plan):
                 why = idea.why if idea.parent == DEFAULTS else f"candidate {idea.parent} with {idea.why}"
-                return Candidate(changes=changes, why=why, move=idea.why if idea.is_move else None)
+                move = next((name for name, bold in self._bold_moves().items() if bold == changes), None)
+                return Candidate(changes=changes, why=why, move=move)
         return None
 
     def _cures(self) -> Iterator[Idea]:
@@ -57,22 +59,23 @@ class Proposer:
         for parent in dict.fromkeys([DEFAULTS, *self._record.ranking()[:1]]) if DEFAULTS in outcomes else ():
             for advice in outcomes[parent][0].advice:
                 if move := CALLED_FOR.get(advice.id):
-                    yield Idea(parent, moves(self.plan(parent))[move], move, is_move=parent == DEFAULTS)
+                    yield Idea(parent, moves(self.plan(parent))[move], move)
                 yield Idea(parent, advice.cure, f"the cure for {advice.id}")
 
-    def _bold_moves(self) -> Iterator[Idea]:
-        for name, changes in moves(self.plan(DEFAULTS)).items():
-            yield Idea(DEFAULTS, changes, name, is_move=True)
+    def _bold_moves(self) -> dict[str, Changes]:
+        defaults = self.plan(DEFAULTS)
+        return {name: self._effective(changes, defaults) for name, changes in moves(defaults).items()}
 
     def _cheaper(self) -> Iterator[Idea]:
-        """An algorithm that was too slow may be affordable with fewer gradient steps."""
+        """A move that was too slow may be affordable with fewer gradient steps."""
         firsts = {number: outcomes[0] for number, outcomes in self._record.outcomes().items()}
         for number, outcome in firsts.items() if DEFAULTS in firsts else ():
             if outcome.status == "too_slow" and self._record.candidates[number].move:
                 share = min(AFFORDABLE * firsts[DEFAULTS].seconds / outcome.seconds, 0.5)
-                fewer = int(share * self.plan(number).settings.gradient_steps)
+                slow = self.plan(number).settings
+                fewer = {name: math.ceil(share * getattr(slow, name)) for name in ("gradient_steps", "epochs")}
                 if share >= LEAST_SHARE:
-                    yield Idea(number, {"gradient_steps": fewer}, "fewer gradient steps")
+                    yield Idea(number, fewer, "fewer gradient steps")
 
     def _variations(self) -> Iterator[Idea]:
         """In turn, a leader takes a bold move, or has a few of its settings drawn by Optuna."""

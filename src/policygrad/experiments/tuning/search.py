@@ -1,4 +1,4 @@
-"""Keep every worker busy: first with new candidates, then with reruns of the best, then with the verdict."""
+"""Keep every worker busy with the schedule's runs, and record how they end."""
 
 import dataclasses
 import math
@@ -8,24 +8,23 @@ import time
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from policygrad import stats
 from policygrad.errors import RunFailed
 from policygrad.experiments.pools import Pool
-from policygrad.experiments.tuning.budget import MOST_VERDICT_SEEDS, Budget
+from policygrad.experiments.tuning.budget import Budget
 from policygrad.experiments.tuning.moves import rounded
 from policygrad.experiments.tuning.proposals import Proposer
-from policygrad.experiments.tuning.record import DEFAULTS, Job, Record, Stage
+from policygrad.experiments.tuning.record import DEFAULTS, Job, Record
+from policygrad.experiments.tuning.schedule import Schedule
 from policygrad.experiments.tuning.trial import CHECKPOINTS, TuningTrial
 from policygrad.runs.folder import is_run
 
 TRIALS = "trials"
-FINALISTS, MOST_RERUNS = 4, 8
+PRUNING_FROM, LEADERS = 8, 3
+FEWEST_UPDATES, FEWEST_STEPS = 4, 2000
 FAILURES_TO_GIVE_UP = 3
 # They serve the doctor, and cost as much as training in a short run. The score comes from other episodes.
 CLOSING_EPISODES = 5
 POLL_SECONDS = 0.25
-# The search's seeds count up from the user's. Each attempt's verdict has a block of its own, far above them.
-VERDICT_SEEDS = 1_000_000
 # All candidates meet the same episodes, and each seed of the verdict meets others that nothing has met before.
 SEARCH_EPISODES, EPISODES_PER_SEED = 20_000, 1000
 
@@ -45,15 +44,14 @@ class Search:
         self._base = proposer.plan(DEFAULTS)
         self._code = TuningTrial.of(folder, self._base)
         self._running: dict[Path, tuple[Job, TuningTrial]] = {}
-        self._has_ideas = True
+        self._schedule = Schedule(record, self.budget, proposer)
 
     def run(self, on_tick: Callable[[], None]) -> None:
         """Until the verdict has its seeds, or the time is up."""
         record = self.record
         spent_before, started = record.seconds_spent, time.monotonic()
         while self.budget.left > 0 and not self._is_too_slow():
-            while len(self._running) < self._pool.slots and (job := self._interrupted() or self._next()):
-                self._submit(job)
+            self._fill_slots()
             if not self._running:
                 break
             on_tick()
@@ -61,69 +59,12 @@ class Search:
                 record.seconds_spent = spent_before + time.monotonic() - started
                 self._collect(*self._running.pop(trial.path))
 
-    def _interrupted(self) -> Job | None:
-        """A job that an earlier command began."""
-        running = [job for job, _ in self._running.values()]
-        return next((job for job in self.record.jobs if not job.outcome and job not in running), None)
-
-    def _next(self) -> Job | None:
-        record, budget = self.record, self.budget
-        if record.challenger is not None:
-            return self._next_of_verdict(record.challenger)
-        if not record.jobs_of(DEFAULTS):
-            return self._job(DEFAULTS, "search")
-        ranking = record.ranking() or [DEFAULTS]
-        contenders = [number for number in ranking if number != DEFAULTS]
-        # While the defaults lead, time is better spent on finding a rival than on a sharper verdict.
-        spare = budget.left - budget.for_verdict((contenders or ranking)[0], least=ranking[0] == DEFAULTS)
-        has_no_rival = not contenders and all(job.candidate == DEFAULTS for job, _ in self._running.values())
-        if (has_no_rival or spare > budget.for_reruns + budget.cost(DEFAULTS)) and (job := self._next_of_search()):
-            return job
-        finalists = contenders[: FINALISTS if spare > budget.for_reruns / 2 else FINALISTS // 2]
-        for number in sorted(finalists, key=lambda number: len(record.jobs_of(number))):
-            if len(contenders) > 1 and budget.cost(number) < spare and len(record.jobs_of(number)) <= MOST_RERUNS:
-                return self._job(number, "rerun")
-
-        is_waiting = any(job.stage != "verdict" for job, _ in self._running.values())
-        if is_waiting and not (contenders and budget.left < budget.for_verdict(contenders[0], least=True)):
-            # The defaults' part of the verdict is the same whoever wins, so it fills the gap.
-            wanted = len(record.jobs_of(DEFAULTS, verdict=True)) < stats.MIN_SEEDS and DEFAULTS in record.ranking()
-            return self._job(DEFAULTS, "verdict") if wanted else None
-        if not contenders:
-            return None
-        in_time = (number for number in contenders[:FINALISTS] if budget.for_verdict(number, least=True) < budget.left)
-        record.challenger = next(in_time, contenders[0])
-        return self._next_of_verdict(record.challenger)
-
-    def _next_of_search(self) -> Job | None:
-        record = self.record
-        for leader in record.ranking()[:1]:
-            # Once candidates are bred from the leader, its lead had better not be luck.
-            is_breeding = not record.candidates[-1].move and len(record.candidates) > 2 * FINALISTS
-            if is_breeding and len(record.jobs_of(leader)) == 1:
-                return self._job(leader, "rerun")
-        if not (candidate := self._has_ideas and self._proposer.propose()):
-            self._has_ideas = False
-            return None
-        record.candidates.append(candidate)
-        return self._job(len(record.candidates) - 1, "search")
-
-    def _next_of_verdict(self, challenger: int) -> Job | None:
-        """Time alone decides how many seeds there are, never their scores."""
-        counts = {side: len(self.record.jobs_of(side, verdict=True)) for side in (challenger, DEFAULTS)}
-        side = min(counts, key=counts.__getitem__)
-        fits = counts[side] < MOST_VERDICT_SEEDS and self.budget.cost(side) < self.budget.left
-        return self._job(side, "verdict") if fits or counts[side] < stats.MIN_SEEDS else None
-
-    def _job(self, candidate: int, stage: Stage) -> Job:
-        record = self.record
-        if stage == "verdict":
-            offset = VERDICT_SEEDS * record.attempt + len(record.jobs_of(candidate, verdict=True))
-        else:
-            offset, record.seeds_used = record.seeds_used, record.seeds_used + 1
-        record.jobs.append(Job(candidate=candidate, stage=stage, seed=(self._base.settings.seed + offset) % 2**63))
-        record.save(self._folder)
-        return record.jobs[-1]
+    def _fill_slots(self) -> None:
+        while len(self._running) < self._pool.slots:
+            if not (job := self._schedule.next_job([job for job, _ in self._running.values()])):
+                break
+            self.record.save(self._folder)
+            self._submit(job)
 
     def _submit(self, job: Job) -> None:
         self._code.check_unedited()
@@ -154,7 +95,7 @@ class Search:
 
     def _bars(self) -> list[float | None]:
         """A trial is pruned if it trails the median one, and also each leader as that was at the same step."""
-        outcomes, leaders = self.record.outcomes(), self.record.ranking()[:3]
+        outcomes, leaders = self.record.outcomes(), self.record.ranking()[:LEADERS]
         bars = []
         for index in range(len(CHECKPOINTS) - 1):
             levels = {
@@ -162,7 +103,7 @@ class Search:
                 for number, (first, *_) in outcomes.items()
                 if index < len(first.levels) and (level := first.levels[index]) is not None
             }
-            is_known = len(levels) >= 2 * FINALISTS and all(number in levels for number in leaders)
+            is_known = len(levels) >= PRUNING_FROM and all(number in levels for number in leaders)
             bars.append(
                 min([statistics.median(levels.values()), *map(levels.__getitem__, leaders)]) if is_known else None
             )
@@ -180,7 +121,7 @@ class Search:
 
     @property
     def _fewest_steps(self) -> int:
-        return 4 * self._base.settings.batch_size
+        return max(FEWEST_UPDATES * self._base.settings.batch_size, FEWEST_STEPS)
 
     def _is_too_slow(self) -> bool:
         return any(outcome.status == "too_slow" for outcome in self.record.outcomes().get(DEFAULTS, ()))
