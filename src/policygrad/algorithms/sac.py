@@ -32,8 +32,9 @@ SETTINGS = (
     "actor_lr critic_lr critic_lr_schedule spread initial_spread n_steps minibatch_size replay_size gradient_steps "
     "target_rate hindsight warmup_steps actor_every batch_norm pessimism initial_temperature target_entropy"
 )
-# Noise that persists travels far, and finds rewards that white noise does not.
-WARMUP_CORRELATION = 0.97
+# Noise that persists travels far, and finds rewards that white noise does not. But on many entries at once it throws
+# a body over, and the policy then learns to get along on its back.
+WARMUP_CORRELATION, MOST_PERSISTING_ENTRIES = 0.97, 3
 # How far a critic's stored moments move towards those of each minibatch.
 MOMENTS_RATE = 0.1
 # As a multiple of the actor's learning rate. Its limits keep it able to come back from a target that is out of reach.
@@ -71,7 +72,8 @@ class SAC(OffPolicy):
 
     def noise(self, settings: Settings, progress: float, rng: np.random.Generator) -> Noise:
         """Replay does not care how an action came about, so nothing of the noise is kept."""
-        correlation = max(settings.noise_correlation, WARMUP_CORRELATION * _warms_up(settings, progress))
+        roams = _warms_up(settings, progress) and self.network.actions.ranges <= MOST_PERSISTING_ENTRIES
+        correlation = max(settings.noise_correlation, WARMUP_CORRELATION * roams)
         shape = settings.rollout_steps, settings.num_envs
         return Noise(draw_noise(rng, self.network.actions, *shape, None, correlation).draws, {})
 
