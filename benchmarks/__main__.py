@@ -15,6 +15,7 @@ NAMES = (
     "audit",
     "folklore",
     "lessons",
+    "battery",
     "tune",
 )
 

@@ -94,3 +94,24 @@ def test_longer_episodes_on_other_data_are_scored_whole():
 
     run = policygrad.train(Lasts, steps=4000)
     assert policygrad.evaluate(run, 2, env=Lasts, env_args={"length": 300})["greedy"] == 300
+
+
+@pytest.mark.parametrize(("days", "overfits"), [(2, True), (1000, False)])
+def test_little_data_is_named_even_where_the_held_out_score_is_higher(days, overfits):
+    class Days(reported.Lamp):
+        def __init__(self, days, first=0):
+            self.days, self.first = days, first
+
+        def reset(self, *, seed=None, options=None):
+            observation, info = super().reset(seed=seed)
+            self.day = self.first + self.np_random.integers(self.days)
+            self.lit = 0
+            return observation * 0, info
+
+        def pay(self, action):
+            return super().pay(action) + self.day / 10_000
+
+    arguments = {"env_args": {"days": days}, "eval_env_args": {"days": 1000, "first": 1000}}
+    run = policygrad.train(Days, steps=5000, **arguments)
+    assert run.held_out["greedy"] > run.evaluation["greedy"]
+    assert ("overfitting" in [problem.id for problem in policygrad.diagnose(run).problems]) == overfits

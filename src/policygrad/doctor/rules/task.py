@@ -143,18 +143,27 @@ def overfitting(facts: Facts) -> Symptom | None:
     seen, unseen = facts.summary.get("evaluation"), facts.summary.get("held_out")
     if not (seen and unseen and facts.beats_random):
         return None
-    # A held-out task may simply pay less, and then a random policy earns less there too.
+    # A held-out task may simply pay less, and then a random policy or the controller earns less there too.
     gap, gain = seen["greedy"] - unseen["greedy"], seen["greedy"] - seen["random"]
-    gap = min(gap, gain - (unseen["greedy"] - unseen["random"]))
+    gap -= max(0, *(seen[name] - unseen[name] for name in ("random", "controller") if name in seen and name in unseen))
     error = math.hypot(seen["greedy_std"], unseen["greedy_std"]) / math.sqrt(seen["episodes"])
     scored = f"It scores {seen['greedy']:,.4g} where it trained and {unseen['greedy']:,.4g} on the held-out environment"
     fix = "Train on more data, or on more varied starts."
     if unseen["best_greedy"] > unseen["greedy"] + error:
         fix += f" Until then, `--best` gives the policy of step {unseen['best_step']:,}, which held up better."
-    if gap > max(2 * error, 0.05 * gain):
+    # One stretch of data pays more than another by luck, about as much as one episode does.
+    if gap > max(2 * error, 0.05 * gain, seen["greedy_std"]):
         return Symptom(
             f"{scored}, where a random policy scores {seen['random']:,.4g} and {unseen['random']:,.4g}. A part of "
             "what it learned holds only for the training episodes, unless the held-out ones are harder.",
+            fix=fix,
+        )
+    # On little data the gap is the luck of that data, and may have either sign. Repeats show the cause itself.
+    cases, other_cases = (scores.get("distinct_episodes", scores["episodes"]) for scores in (seen, unseen))
+    if 2 * cases <= other_cases >= cases + 4:
+        return Symptom(
+            f"{scored}. Of {seen['episodes']} training episodes with different seeds, only {cases} differed, against "
+            f"{other_cases} there. It has met the same few again and again, so their score says little about new ones.",
             fix=fix,
         )
     if 4 * seen["greedy_std"] < unseen["greedy_std"] > 0.05 * gain:
