@@ -142,3 +142,18 @@ class Unbounded(Aim):
 def test_what_it_cannot_do_is_refused_with_a_cure(env, settings, message):
     with pytest.raises(BadInput, match=message):
         policygrad.train(env, algo="sac", **settings)
+
+
+@pytest.mark.slow
+def test_it_starts_as_good_as_the_rule_that_it_imitates_and_then_improves():
+    def nearly(observation):
+        return [4.5 + 2 * observation[0]]
+
+    settings = {"imitate": nearly, "controller": nearly, "imitate_steps": 400, "eval_every": 400, "gamma": 0.8}
+    run = policygrad.train(Aim, steps=4000, **SMALL | settings)
+    rule, scores = (
+        run.evaluation["controller"],
+        [row["eval_return"] for row in metrics(run.path) if "eval_return" in row],
+    )
+    assert min(scores) > 0.95 * rule
+    assert run.evaluation["greedy"] > 1.05 * rule

@@ -112,10 +112,10 @@ class Algorithm(ABC):
 
     def learn(self, state: TrainState, rollout: Rollout, samples: Any, hyper: Hyperparams) -> tuple[TrainState, Report]:
         behaviour, gamma = state.agent, hyper["gamma"]
-        state = self._count_in(state, rollout, gamma)
+        state = self.count_in(state, rollout, gamma)
         unit, weights = self.reward_unit(state.agent.statistics), self.weights(state.agent)
-        values = self._values(weights, all_flat(rollout.inputs)).reshape(rollout.rewards.shape)
-        next_values = rollout.following(values, self._values(weights, rollout.final_inputs), jnp)
+        values = self.values(weights, all_flat(rollout.inputs)).reshape(rollout.rewards.shape)
+        next_values = rollout.following(values, self.values(weights, rollout.final_inputs), jnp)
         experience = Experience(rollout._replace(rewards=rollout.rewards / unit), values, next_values, unit, behaviour)
 
         state, advantages, metrics = self.update(state, experience, samples, hyper)
@@ -140,7 +140,7 @@ class Algorithm(ABC):
     def reward_unit(self, statistics: Statistics) -> Array:
         return normalizer.reward_unit(statistics[RETURNS]) if self.normalize_rewards else np.ones((), np.float32)
 
-    def _count_in(self, state: TrainState, rollout: Rollout, gamma: Array) -> TrainState:
+    def count_in(self, state: TrainState, rollout: Rollout, gamma: Array) -> TrainState:
         """Add a rollout to the statistics that normalise observations and rewards."""
 
         def accumulate(running: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -154,7 +154,8 @@ class Algorithm(ABC):
         statistics[RETURNS] = statistics[RETURNS].including(flat(returns), valid)
         return state._replace(agent=state.agent._replace(statistics=statistics), running_returns=running)
 
-    def _values(self, weights: Weights, inputs: Arrays) -> Array:
+    def values(self, weights: Weights, inputs: Arrays) -> Array:
+        """`value`, for any number of samples."""
         samples, chunk = len(next(iter(inputs.values()))), max(1, CHUNK_ACTIVATIONS // self.network.activations)
         if samples <= chunk:
             return self.value(weights, inputs)

@@ -27,15 +27,15 @@ STEP_SIZES = ("actor_lr", "max_kl")
 
 def fit(algorithm: Algorithm, state: TrainState, shown: Rollout, wanted: Arrays, samples: Array, gamma: Array) -> Agent:
     """`shown` began with new episodes, `wanted` has the controller's actions in it, and `samples` are `minibatches`."""
-    state = algorithm._count_in(state, shown, gamma)
+    state = algorithm.count_in(state, shown, gamma)
     rewards, length = shown.rewards / algorithm.reward_unit(state.agent.statistics), samples.shape[2]
 
     def sweep(state: TrainState, given: tuple[Array, Array]) -> tuple[TrainState, None]:
         (minibatches, rate), weights = given, algorithm.weights(state.agent)
         rates = {"actor_lr": rate, "critic_lr": rate, "max_grad_norm": MAX_GRAD_NORM, "joint_clip": False}
         hyper, rollout = Hyperparams.of(rates, jnp), _remembered(algorithm, weights, shown)
-        values = algorithm._values(weights, all_flat(rollout.inputs)).reshape(rewards.shape)
-        next_values = rollout.following(values, algorithm._values(weights, rollout.final_inputs), jnp)
+        values = algorithm.values(weights, all_flat(rollout.inputs)).reshape(rewards.shape)
+        next_values = rollout.following(values, algorithm.values(weights, rollout.final_inputs), jnp)
         targets = values + estimators.gae(rewards, values, next_values, shown.terminated, shown.truncated, gamma, LAM)
         everything = Lesson(all_flat(rollout.inputs), all_flat(wanted), all_flat(shown.actions), flat(targets))
 

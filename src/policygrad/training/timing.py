@@ -47,7 +47,8 @@ class Stopwatch:
 
 def suggested_settings(plan: Plan, env_time_share: float) -> dict[str, str] | None:
     """With a slow simulator, learning from replay costs little time, and needs far fewer steps."""
-    if env_time_share < NEARLY_ALL or plan.task.actions.counts or not plan.algorithm.traits.on_policy:
+    actions = plan.task.actions
+    if env_time_share < NEARLY_ALL or actions.counts or not actions.is_bounded or not plan.algorithm.traits.on_policy:
         return None
     replaying = (
         name for name, kind in ALGORITHMS.items() if not kind.traits.on_policy and RANGES in kind.traits.action_kinds
