@@ -144,6 +144,8 @@ def test_runs_too_long_for_the_time(monkeypatch):
     assert (refused["verdict"], refused["settings"]) == ("inconclusive", {}) and world.now < 10
     assert "200,000 steps takes about 40 s. Give --minutes" in refused["notes"][0]
 
+    assert policygrad.tune(PLAIN, 8, steps=200_000)["settings"] == {"gamma": 0.9, "lam": 0.8}
+
     shortened = policygrad.tune(PLAIN, 1)
     assert (
         shortened["verdict"] == "b" and shortened["steps"] < 30_000 and "in place of 200,000" in shortened["notes"][0]
@@ -229,8 +231,8 @@ def test_the_command_outlives_a_kill_and_ends_in_time():
     first = Record.load(Path("search")).jobs[0]
 
     started = time.monotonic()
-    assert "the defaults stay" in cli(*command, "--minutes", 0.2).stdout
-    assert time.monotonic() - started < 12
+    assert "the defaults stay" in cli(*command, "--minutes", 0.25).stdout
+    assert time.monotonic() - started < 15
     assert all(map(gone, workers)) and Record.load(Path("search")).jobs[0] == first
     assert Path("search/search.png").read_bytes().startswith(b"\x89PNG")
     assert policygrad.train(config="search/config.json").evaluation["greedy"] == 10

@@ -34,8 +34,9 @@ class Axis(NamedTuple):
         except BadInput as error:
             if name in (declared := _parameters(source())):
                 return cls(name, "env_args", name)
-            hint = did_you_mean(str(name), declared) or f"For an argument of the environment, write env.{name}."
-            raise BadInput(f"{error} {hint}") from None
+            if near := did_you_mean(str(name), declared):
+                raise BadInput(f"There is no setting or argument {name!r}. {near}") from None
+            raise BadInput(f"{error} For an argument of the environment, write env.{name}.") from None
 
     def value_in(self, settings: Settings) -> Any:
         value = getattr(settings, self.setting)

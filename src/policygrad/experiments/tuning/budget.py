@@ -51,6 +51,12 @@ class Budget:
         return max(work / self._slots + max(own, other) / 2, own, other) + compiling / 5
 
     @property
+    def for_new_candidate(self) -> float:
+        """It may have to compile, which holds up one worker of several."""
+        setups = [first.setup_seconds for first, *_ in self._record.outcomes().values()]
+        return self.cost(DEFAULTS) + (statistics.median(setups) / self._slots if setups else 0)
+
+    @property
     def for_reruns(self) -> float:
         spare = self._total - SCANT_RUNS * self.cost(DEFAULTS) / self._slots
         return min(max(spare, 0), RERUN_SHARE * self._total)

@@ -122,7 +122,7 @@ def _notes(record: Record, base: Plan, verdict_seeds: int) -> list[str]:
         if advice.is_fault and not advice.cure:
             notes.append(f"No setting cures this: {advice.title} ({advice.id}). The doctor has more on it.")
     if errors := [job.outcome.error for job in record.jobs if job.outcome and job.outcome.error]:
-        notes.append(f"{len(errors)} of {len(record.jobs)} runs failed. The first: {errors[0]}")
+        notes.append(f"Runs that failed: {len(errors)}. The first: {errors[0]}")
     return notes
 
 
@@ -130,7 +130,7 @@ def _time_needed(record: Record, seconds: float) -> str:
     if not seconds:
         return f"Not one run of {record.steps:,} steps ended. Give more --minutes, or fewer --steps."
     searching = MARGIN * seconds * ample_rounds(record.slots)
-    minutes = math.ceil(max((START_SECONDS + searching) / 60, 1.5 * record.minutes))
+    minutes = math.ceil(rounded(max((START_SECONDS + searching) / 60, 1.5 * record.minutes)))
     fitting = int(rounded(record.steps * 60 * record.minutes / searching * SCANT_RUNS / AMPLE_RUNS))
     fewer = f", or --steps {fitting}" if 1000 <= fitting < record.steps else ""
     return f"One run of {record.steps:,} steps takes about {rounded(seconds):,g} s. Give --minutes {minutes}{fewer}."

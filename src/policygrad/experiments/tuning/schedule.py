@@ -34,7 +34,7 @@ class Schedule:
         # While the defaults lead, time is better spent on finding a rival than on a sharper verdict.
         spare = budget.left - budget.for_verdict((rivals or ranking)[0], least=ranking[0] == DEFAULTS)
         has_no_rival = not rivals and all(job.candidate == DEFAULTS for job in running)
-        may_search = has_no_rival or spare > budget.for_reruns + budget.cost(DEFAULTS)
+        may_search = has_no_rival or spare > budget.for_reruns + budget.for_new_candidate
         job = self._of_search(ranking[0]) if may_search else None
         return job or self._rerun(rivals, spare) or self._towards_verdict(rivals, running)
 

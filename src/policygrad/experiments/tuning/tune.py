@@ -92,7 +92,8 @@ def _search(
     for job in record.jobs:
         if not job.outcome:
             shutil.rmtree(run_path(folder, record, job), ignore_errors=True)
-    record.jobs = [job for job in record.jobs if job.outcome]
+    # A trial that was cut off stays on the record, and has its turn if the search is given more time.
+    record.jobs = [job for job in record.jobs if job.outcome or job.stage != "verdict"]
     shutil.rmtree(folder / TRIALS, ignore_errors=True)
 
 
