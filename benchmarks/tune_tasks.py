@@ -88,6 +88,6 @@ class Adverts(gym.Env):
 
 
 class QuietAdverts(Adverts):
-    """With little noise the defaults suit every visitor. The returns still vary, so luck can flatter a rival."""
+    """With little noise the defaults suit every visitor."""
 
     noise = 0.5

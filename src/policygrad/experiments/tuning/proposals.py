@@ -46,7 +46,7 @@ class Proposer:
         ideas = self._cures(), bold_moves, self._cheaper(), itertools.islice(self._variations(), MOST_IDEAS)
         for idea in itertools.chain(*ideas):
             parent = self._record.candidates[idea.parent]
-            changes = parent.changes | self._effective(idea.changes, self.plan(idea.parent))
+            changes = self._trimmed(parent.changes | self._effective(idea.changes, self.plan(idea.parent)))
             if (plan := self._planned(changes)) and _key(plan.settings) not in tried and self._keeps_the_fixed(plan):
                 why = idea.why if idea.parent == DEFAULTS else f"candidate {idea.parent} with {idea.why}"
                 move = next((name for name, bold in self._bold_moves().items() if bold == changes), None)
@@ -114,6 +114,13 @@ class Proposer:
     def _effective(self, changes: Changes, plan: Plan) -> Changes:
         now = plan.settings.model_dump(mode="json")
         return {name: value for name, value in changes.items() if self._is_free(name, plan) and value != now[name]}
+
+    def _trimmed(self, changes: Changes) -> Changes:
+        """Without those that are back at their defaults, unless another change would then move them."""
+        defaults = self.plan(DEFAULTS).settings.model_dump(mode="json")
+        fewer = {name: value for name, value in changes.items() if value != defaults[name]}
+        whole, trimmed = self._planned(changes), self._planned(fewer)
+        return fewer if whole and trimmed and whole.settings == trimmed.settings else changes
 
     def _keeps_the_fixed(self, plan: Plan) -> bool:
         """Another algorithm may have no use for a setting that the user chose."""
