@@ -67,7 +67,7 @@ class SAC(OffPolicy):
         return shared | {
             "actor_lr": 0 if _warms_up(settings, progress) else shared["actor_lr"],
             "target_entropy": settings.target_entropy,
-            "pessimism": settings.pessimism,
+            "pessimism": np.nan if settings.pessimism is None else settings.pessimism,
         }
 
     def noise(self, settings: Settings, progress: float, rng: np.random.Generator) -> Noise:
@@ -104,6 +104,8 @@ class SAC(OffPolicy):
     def update(
         self, state: TrainState, experience: Experience, samples: Samples, hyper: Hyperparams
     ) -> tuple[TrainState, Array, Arrays]:
+        hyper = _with_pessimism(hyper, samples.transitions)
+
         def step(state: TrainState, samples: Samples) -> tuple[TrainState, Arrays]:
             batch = samples.transitions._replace(rewards=samples.transitions.rewards / experience.reward_unit)
             weights = self.weights(state.agent)
@@ -191,6 +193,12 @@ class SAC(OffPolicy):
 
     def _with(self, state: TrainState, changed: Arrays) -> TrainState:
         return state.with_params(self.network.replaced(state.agent.params, changed))
+
+
+def _with_pessimism(hyper: Hyperparams, transitions: Transitions) -> Hyperparams:
+    """Where a wrong move can end the episode, an overrated action costs much. Elsewhere caution only slows it."""
+    can_end = (transitions.discounts == 0).any()
+    return hyper.replaced("pessimism", jnp.where(jnp.isnan(hyper["pessimism"]), can_end, hyper["pessimism"]))
 
 
 def _cautious(twins: Array, hyper: Hyperparams) -> Array:

@@ -53,6 +53,9 @@ class Scalars:
     def __getitem__(self, name: str) -> Array:
         return self.values[self.names.index(name)]
 
+    def replaced(self, name: str, value: Array) -> "Scalars":
+        return Scalars(jnp.asarray(self.values).at[self.names.index(name)].set(value), self.names)
+
     def to_dict(self) -> dict[str, float]:
         return dict(zip(self.names, np.asarray(self.values).tolist()))
 

@@ -180,8 +180,8 @@ class Settings(BaseModel):
     """Gradient steps of SAC's critics for each one of its actor."""
     batch_norm: bool = True
     """Normalise the hidden layers of SAC's critics over each minibatch."""
-    pessimism: Annotated[Number, Field(ge=0, le=1)] = 0.5
-    """What SAC makes of its two critics' values: from their mean, at 0, to the smaller, at 1."""
+    pessimism: Annotated[Annotated[Number, Field(ge=0, le=1)] | None, OrNone] = None
+    """From the mean of SAC's two values, at 0, to the smaller, at 1. By default 1 only where episodes terminate."""
     initial_temperature: Annotated[Number, Field(ge=1e-7, le=1000)] = 0.01
     """SAC's first price of entropy (alpha), in normalised rewards. It is then learned."""
     target_entropy: Annotated[Number, Field(ge=-1000, le=1000)] = -0.5
