@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import WORK, Batch, publish, short, table
-from benchmarks.faults import FAULTS, HELD_OUT, Fault, Task, healthy, planted
+from benchmarks.faults import FAULTS, HELD_OUT, SAC_FAULTS, SAC_HELD_OUT, Fault, Task, healthy, planted
 from policygrad.doctor.diagnosis import examine
 from policygrad.doctor.finding import Finding
 from policygrad.runs.groups import Group
 
-SEEDS = range(3)
+SEEDS, SAC_SEEDS = range(3), range(2)
 ALGOS = ("ppo", "a2c", "reinforce", "trpo", "dqn")
 KEPT_SHARE = 0.8  # a run that keeps less of the healthy gain over random is harmed
 
@@ -39,7 +39,7 @@ class Harmed:
 def examine_tasks(
     tasks: Sequence[Task], faults: Sequence[Fault], seeds: Iterable[int], algos: Sequence[str], folder: Path
 ) -> tuple[list[Harmed], list[bool]]:
-    """The harmed runs, and for each healthy run whether it was told of a problem."""
+    """The harmed runs, and for each healthy run whether it was told of a problem. The first algorithm is the usual."""
     batch = Batch(folder)
     sound = {
         (task, algo): batch.add(task.env, healthy(task, algo), seeds, "default")
@@ -54,8 +54,8 @@ def examine_tasks(
         if task.continuous or not fault.continuous_only
     ]
     batch.train()
-    random = {task: sound[task, "ppo"].runs[0].summary["evaluation"]["random"] for task in tasks}
-    noise = {task: _standard_error(sound[task, "ppo"]) for task in tasks}
+    random = {task: sound[task, algos[0]].runs[0].summary["evaluation"]["random"] for task in tasks}
+    noise = {task: _standard_error(sound[task, algos[0]]) for task in tasks}
     medians = {key: float(np.median(group.final_returns())) for key, group in sound.items()}
     best_gain = {task: max(m for (other, _), m in medians.items() if other == task) - random[task] for task in tasks}
 
@@ -87,7 +87,12 @@ def _standard_error(group: Group) -> float:
 
 
 def main() -> None:
-    harmed, alarms = examine_tasks(HELD_OUT, FAULTS, SEEDS, ALGOS, WORK / "doctor")
+    score("planted-faults", HELD_OUT, FAULTS, SEEDS, ALGOS)
+    score("planted-in-sac", SAC_HELD_OUT, SAC_FAULTS, SAC_SEEDS, ["sac"])
+
+
+def score(mark: str, tasks: Sequence[Task], faults: Sequence[Fault], seeds: range, algos: Sequence[str]) -> None:
+    harmed, alarms = examine_tasks(tasks, faults, seeds, algos, WORK / "doctor")
 
     def counts(fault: Fault | None) -> list[str]:
         cases = [case for case in harmed if fault in (None, case.fault)]
@@ -96,12 +101,8 @@ def main() -> None:
 
     for case in (case for case in harmed if not case.named):
         print(f"{short(case.task.env)}, {case.fault.name}: {case.finding.id if case.finding else 'no finding'}")
-    rows = [[f.name, " or ".join(f"`{cause}`" for cause in f.cause.split()), *counts(f)] for f in FAULTS]
+    rows = [[f.name, " or ".join(f"`{cause}`" for cause in f.cause.split()), *counts(f)] for f in faults]
     rows.append(["**all**", "", *counts(None)])
-    tasks = ", ".join(short(task.env) for task in HELD_OUT)
+    names = ", ".join(short(task.env) for task in tasks)
     text = table(["planted", "right finding", "harmed", "named", "won back"], rows)
-    publish(
-        "doctor.md",
-        "planted-faults",
-        f"{text}\nOn {tasks}. {sum(alarms)} of {len(alarms)} healthy runs got a problem.\n",
-    )
+    publish("doctor.md", mark, f"{text}\nOn {names}. {sum(alarms)} of {len(alarms)} healthy runs got a problem.\n")

@@ -36,6 +36,37 @@ FAULTS = [
 ]
 
 
+def _in_sac(name: str, cause: str, **settings: Any) -> Fault:
+    return Fault(name, cause, {"algo": "sac", **settings}, continuous_only=True)
+
+
+SAC_FAULTS = [
+    _in_sac("actor_lr 0.5", "step_too_large", actor_lr=0.5),
+    _in_sac("critic_lr 1", "critic_diverges", critic_lr=1.0),
+    _in_sac("both rates 0.2", "step_too_large critic_diverges", actor_lr=0.2, critic_lr=0.2),
+    _in_sac("actor_lr 2e-5", "step_too_small", actor_lr=2e-5),
+    _in_sac("critic_lr 3e-5", "critic_lags", critic_lr=3e-5),
+    _in_sac("both rates 1e-4", "step_too_small critic_lags", actor_lr=1e-4, critic_lr=1e-4),
+    _in_sac("gradient_steps 2", "too_few_gradient_steps", gradient_steps=2),
+    _in_sac("initial_temperature 3", "temperature_runs_away", initial_temperature=3),
+    _in_sac("target_entropy 1", "temperature_runs_away", target_entropy=1),
+    _in_sac("target_entropy -10", "temperature_collapses", target_entropy=-10),
+    _in_sac("gamma 0.6", "short_horizon", gamma=0.6),
+    _in_sac("gamma 1", "values_outgrow_returns", gamma=1),
+    _in_sac("replay_size 150", "replay_too_small", replay_size=150),
+    _in_sac("minibatch_size 4", "minibatch_too_small", minibatch_size=4),
+    _in_sac("target_rate 3e-4", "target_lags", target_rate=3e-4),
+    _in_sac("no batch_norm, no target network", "values_outgrow_returns", batch_norm=False),
+    _in_sac("n_steps 25", "stale_returns", n_steps=25),
+    _in_sac("raw observations", "observation_scale", normalize_observations=False),
+    _in_sac("raw rewards", "reward_scale", normalize_rewards=False),
+    _in_sac("warmup_steps 3,500", "long_warmup", warmup_steps=3500),
+    _in_sac("a tenth of the steps", "still_improving no_better_than_random", steps=0.1),
+]
+# A sixth of the defaults' arithmetic, which is plenty for tiny tasks.
+SMALL_SAC = {"hidden": (32, 32), "minibatch_size": 64}
+
+
 class Task(NamedTuple):
     env: str
     steps: int
@@ -66,12 +97,20 @@ HELD_OUT = [
     Task(f"{ROOT}/benchmarks/held_out.py:Fishery", 30_000, continuous=True),
     Task(f"{ROOT}/benchmarks/held_out.py:Goalkeeper", 40_000),
 ]
+SAC_TUNING = [
+    Task(f"{ROOT}/benchmarks/replay_tasks.py:{name}", 4000, continuous=True)
+    for name in ("Slider", "Balance", "Kiln", "Orchard", "Berth", "Swing")
+]
+SAC_HELD_OUT = [
+    Task(f"{ROOT}/benchmarks/replay_held_out.py:{name}", 4000, continuous=True)
+    for name in ("Shower", "Tray", "Ferry", "Mill")
+]
 
 
 def healthy(task: Task, algo: str = "ppo") -> dict[str, Any]:
     """The defaults, with the longer training that one gradient step per batch needs."""
     factor = {"reinforce": 4, "a2c": 3, "dqn": 0.5}.get(algo, 1)
-    return {"algo": algo, "steps": int(task.steps * factor)}
+    return {"algo": algo, "steps": int(task.steps * factor)} | (SMALL_SAC if algo == "sac" else {})
 
 
 def planted(task: Task, fault: Fault) -> dict[str, Any]:

@@ -3,12 +3,15 @@
 import math
 import re
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 from policygrad.errors import shell
 from policygrad.runs.folder import RunFolder
+from policygrad.runs.policies import POLICY_SHAPE
 
 STABLE_BASELINES = "stable-baselines3"
+NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 def our_settings(run: RunFolder) -> dict[str, Any]:
@@ -19,22 +22,34 @@ def our_settings(run: RunFolder) -> dict[str, Any]:
     return known | run.info["implied_settings"]
 
 
-def advise(run: RunFolder, cures: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
-    """One change, and the line to paste."""
+def advise(run: RunFolder, cures: Mapping[str, Any], along: Mapping[str, Any] = NOTHING) -> tuple[dict[str, Any], str]:
+    """The first cure that the run can take, with what goes along with it, and the line to paste."""
     if not cures:
         return {}, ""
-    now = our_settings(run)
-    usable = {name: value for name, value in cures.items() if now.get(name) != value and _has(run, name)}
+    usable = _usable(run, cures)
     name, value = next(iter((usable or cures).items()))
     if run.is_ours:
-        env = _naming(run.info["env"])
-        flag = f"--{name.replace('_', '-')}"
-        option = [flag if value else f"--no-{flag[2:]}"] if isinstance(value, bool) else [flag, str(value)]
-        return {name: value}, shell("policygrad", "train", *env, "--config", run.path / "settings.json", *option)
+        if not usable:
+            return {}, ""
+        change, env = {name: value} | _usable(run, along), _naming(run.info["env"])
+        options = [word for pair in change.items() for word in _option(*pair)]
+        return change, shell("policygrad", "train", *env, "--config", run.path / "settings.json", *options)
     name = run.info["setting_names"].get(name, name)
     if run.info["trainer"] == STABLE_BASELINES:
         return _for_stable_baselines(run.recorded_settings, name, value)
     return {name: value}, f"{name} = {value!r}"
+
+
+def _usable(run: RunFolder, changes: Mapping[str, Any]) -> dict[str, Any]:
+    now = our_settings(run)
+    return {name: value for name, value in changes.items() if now.get(name) != value and _has(run, name)}
+
+
+def _option(name: str, value: Any) -> list[str]:
+    flag = name.replace("_", "-")
+    if isinstance(value, bool):
+        return [f"--{flag}" if value else f"--no-{flag}"]
+    return [f"--{flag}", str(value)]
 
 
 def _naming(env: dict[str, Any]) -> list[str]:
@@ -46,7 +61,8 @@ def _naming(env: dict[str, Any]) -> list[str]:
 
 def _has(run: RunFolder, name: str) -> bool:
     if run.is_ours:
-        return not run.why_unused(name)
+        is_inherited = run.settings.start_from and name in (*POLICY_SHAPE, "initial_temperature")
+        return not (is_inherited or run.why_unused(name))
     return run.info["trainer"] != STABLE_BASELINES or name in run.info["setting_names"]
 
 

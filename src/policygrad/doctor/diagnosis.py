@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,7 @@ from policygrad.doctor.advice import advise, our_settings
 from policygrad.doctor.audited import with_audit, without_echoes
 from policygrad.doctor.facts import Facts, Missing
 from policygrad.doctor.finding import Finding
+from policygrad.doctor.goals import observes_goals
 from policygrad.doctor.rules import RULES
 from policygrad.doctor.symptom import Symptom
 from policygrad.runs.audit import read_audit
@@ -85,7 +87,8 @@ def diagnose(group: Group) -> Diagnosis:
 
 def examine(run: RunFolder, history: History, rules: Sequence[Rule] = RULES) -> tuple[list[Finding], dict[str, str]]:
     settings, action_size = our_settings(run), run.info.get("action_size", 1)
-    facts = Facts(history, settings, run.summary, action_size, run.is_ours, run.traits, read_audit(run))
+    has_goals = functools.partial(observes_goals, run)
+    facts = Facts(history, settings, run.summary, action_size, run.is_ours, run.traits, read_audit(run), has_goals)
     findings, unjudged = [], {}
     for rule in rules:
         try:
@@ -106,7 +109,7 @@ def examine(run: RunFolder, history: History, rules: Sequence[Rule] = RULES) -> 
 
 def _finding(run: RunFolder, rule: str, title: str, symptom: Symptom) -> Finding:
     severity = "problem" if symptom.problem else "note"
-    change, command = advise(run, symptom.cures)
+    change, command = advise(run, symptom.cures, symptom.along)
     return Finding(rule, severity, title, symptom.evidence, change, command, symptom.faint, symptom.fix, change)
 
 
@@ -129,8 +132,16 @@ def _seed_noise(group: Group) -> list[Finding]:
     if best["greedy"] - worst["greedy"] <= max(0.4 * (best["greedy"] - best["random"]), 4 * error):
         return []
     evidence = f"With the same settings, seeds end anywhere from {worst['greedy']:,.4g} to {best['greedy']:,.4g}."
-    symptom = Symptom(evidence, {"num_envs": 2 * group.runs[0].settings.num_envs}, problem=False)
+    symptom = Symptom(evidence, _less_noise(group.runs[0]), problem=False)
     return [_finding(group.runs[0], "seed_noise", "The seeds differ widely", symptom)]
+
+
+def _less_noise(run: RunFolder) -> dict[str, int]:
+    """A larger batch, but never by `num_envs`, which a vector environment or a lone instance fixes."""
+    traits, name = run.traits, "rollout_steps"
+    if traits and (traits.whole_episodes or not traits.on_policy):
+        name = "steps" if traits.whole_episodes else "minibatch_size"
+    return {name: 2 * getattr(run.settings, name)}
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """What a run did, in the scale-free terms that the rules judge by."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from policygrad.runs.history import History
 from policygrad.settings import Traits
 
 CURVE_POINTS, FEW_UPDATES = 10, 12
+FEW_STEPS = 3000  # for an algorithm whose updates are many and small
 
 
 class Missing(Exception):
@@ -27,6 +29,8 @@ class Facts:
     ours: bool = True
     traits: Traits | None = None
     audit: dict[str, Any] = field(default_factory=dict)
+    observes_goals: Callable[[], bool] = lambda: False
+    """It opens the policy, so it is asked only where the answer matters."""
 
     def series(self, name: str) -> np.ndarray:
         if name not in self.history:
@@ -67,6 +71,19 @@ class Facts:
         """Whether the algorithm has a setting. One that is not known is taken to have the usual ones."""
         return name in self.traits.uses if self.traits else name != "max_kl"
 
+    def has(self, switch: str) -> bool:
+        """Whether the algorithm has a switch, and it is on."""
+        return self.uses(switch) and not self.is_off(switch)
+
+    @property
+    def climbs_critics(self) -> bool:
+        """Whether an actor follows critics that learn from replay, as in SAC."""
+        return not self.on_policy and self.uses("actor_every")
+
+    @property
+    def horizon(self) -> float:
+        return 1 / max(1 - self.setting("gamma"), 1e-9)
+
     @property
     def has_memory(self) -> bool:
         return self.settings.get("memory", "none") != "none"
@@ -76,7 +93,7 @@ class Facts:
         """Empty where it has memory, or cannot be given any."""
         if self.has_memory or not self.ours or self.settings.get("start_from"):
             return {}
-        return {"memory": "gru" if self.on_policy else "stack:4"}
+        return {} if self.has("hindsight") else {"memory": "gru" if self.on_policy else "stack:4"}
 
     @property
     def updates(self) -> int:
@@ -124,6 +141,14 @@ class Facts:
     def critic_range(self) -> np.ndarray:
         """How much the critic tells states apart, against how much the returns vary."""
         return self.series("value_std") / self.series("return_to_go_std")
+
+    @cached_property
+    def value_excess(self) -> np.ndarray:
+        """How far the critic strays past the returns that the best or the worst rewards would give, if kept up."""
+        mean, std = self.series("reward_mean"), self.series("reward_std")
+        low, high = np.nanmin(mean - std, initial=0), np.nanmax(mean + std, initial=0)
+        per_step = self.series("value_mean") / self.horizon
+        return np.maximum(per_step - high, low - per_step) / (high - low if high > low else math.inf)
 
     @cached_property
     def weight_size(self) -> float:
@@ -192,20 +217,27 @@ class Facts:
         error = self.error("greedy" if self.scores["greedy"] > self.scores["sampled"] else "sampled", "random")
         if self.gain > 3 * (self.curve_noise if math.isnan(error) else error):
             return True
-        climb = self.curve[-max(len(self.curve) // 3, 1) :].mean() - self.curve[0]
+        start = self.curve[0]
+        if self.climbs_critics and "return" in self.history:  # the warm-up's wide noise may score far below random
+            start = max(start, self.scores["random"])
+        climb = self.curve[-max(len(self.curve) // 3, 1) :].mean() - start
         return bool(climb > 4 * self.curve_noise and climb > 0 and not climb < 0.2 * self.scores["random_std"])
+
+    @property
+    def is_brief(self) -> bool:
+        return self.steps < FEW_STEPS if self.climbs_critics else self.updates <= FEW_UPDATES
 
     @property
     def flat_at_chance(self) -> bool:
         """A few updates show no trend, unless the audit has already said why there will be none."""
         is_explained = any(finding["severity"] == "problem" for finding in self.audit.get("findings", ()))
-        return (self.updates > FEW_UPDATES or is_explained) and not self.beats_random
+        return (not self.is_brief or is_explained) and not self.beats_random
 
     @cached_property
     def rise(self) -> float:
         """The gain of the last two fifths, or of all of a very short run, if it is clear of noise and not slight."""
         curve = self.curve
-        start = int(0.6 * (len(curve) - 1)) if len(curve) > 5 and self.updates > FEW_UPDATES else 0
+        start = int(0.6 * (len(curve) - 1)) if len(curve) > 5 and not self.is_brief else 0
         rise = float(curve[-1] - curve[start])
         is_clear = rise > max(2 * self.curve_noise, 0.1 * (curve[-1] - curve.min()))
         return rise if is_clear and not self.flat_at_chance else 0.0
@@ -250,3 +282,11 @@ class Facts:
         scores = self.scores
         alike = abs(scores["greedy"] - scores["sampled"]) < 0.15 * self.gain
         return self.at_ceiling or bool(self.gain > 3 * scores["random_std"] and alike and self.fall < 0.15)
+
+    @cached_property
+    def fared_well(self) -> bool:
+        """It did well, or is steadily above a random policy whose own scores vary too widely to show that."""
+        if self.did_well or "return" not in self.history:
+            return self.did_well
+        lead = self.scores["greedy"] - self.scores["random"]
+        return bool(lead > max(3 * self.scores["greedy_std"], self.scores["random_std"] / 2) and self.fall < 0.15)

@@ -11,7 +11,7 @@ class Finding:
     title: str
     evidence: str
     change: dict[str, Any]
-    """The setting to change. Empty where the fault lies in the environment."""
+    """The setting to change, with any that must go along. Empty where the fault lies in the environment."""
     command: str
     faint: bool = False
     """Weak evidence, which ranks after clear evidence."""

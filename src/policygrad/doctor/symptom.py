@@ -1,11 +1,12 @@
 """What a rule reports, and the helpers that rules share for their cures."""
 
+import functools
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from policygrad.doctor.facts import Facts, Missing
-from policygrad.settings import resolve
+from policygrad.doctor.facts import FEW_STEPS, Facts, Missing
+from policygrad.settings import Resolved, resolve
 
 # Where a cure aims another trainer's learning rate. Ours is aimed at its default. Rules never judge by these.
 USUAL_ELSEWHERE = 3e-4
@@ -20,6 +21,27 @@ class Symptom(NamedTuple):
     """Weak evidence, which ranks after every clear finding."""
     fix: str = ""
     """What to change in the environment, where no setting is known to help."""
+    along: Mapping[str, Any] = MappingProxyType({})
+    """Settings that change together with the cure, because it would not work alone."""
+
+
+def graded(facts: Facts, evidence: str, cures: Mapping[str, Any], clear: bool) -> Symptom:
+    """A clear cause is a problem unless the task was solved. A doubtful one takes a run that went badly."""
+    if facts.solved or (facts.fared_well and not clear):
+        return Symptom(f"{evidence} The scores do not show that it held this run back.", cures, problem=False)
+    return Symptom(evidence, cures, faint=not clear)
+
+
+def default(facts: Facts, name: str) -> Any:
+    return getattr(_defaults(_algo(facts)).settings, name)
+
+
+def defaults_for_goals(facts: Facts) -> dict[str, Any]:
+    return _defaults(_algo(facts)).defaults_for("goals")
+
+
+def restored(facts: Facts, name: str) -> dict[str, Any]:
+    return {name: default(facts, name)}
 
 
 def lower(facts: Facts, name: str) -> dict[str, float]:
@@ -39,16 +61,25 @@ def critic_rate(facts: Facts) -> str:
 
 
 def more_steps(facts: Facts, factor: float = 3) -> dict[str, int]:
-    """At least 64 updates' worth. More of the same is no cure for a run that is flat at chance."""
+    """Enough to show a trend. More of the same is no cure for a run that is flat at chance."""
     if facts.flat_at_chance:
         return {}
-    return {"steps": int(float(f"{facts.steps * max(factor, 64 / max(facts.updates, 1)):.2g}"))}
+    least = 2 * FEW_STEPS if facts.climbs_critics else facts.steps * 64 / max(facts.updates, 1)
+    return {"steps": int(float(f"{max(facts.steps * factor, least):.2g}"))}
 
 
 def _moved(facts: Facts, name: str, further: Any, factor: float) -> dict[str, float]:
-    defaults = resolve({"algo": facts.settings["algo"]} if facts.ours and "algo" in facts.settings else {}).settings
-    usual = getattr(defaults, name) if facts.ours or name == "max_kl" else USUAL_ELSEWHERE
+    usual = default(facts, name) if facts.ours or name == "max_kl" else USUAL_ELSEWHERE
     try:
         return {name: float(f"{further(usual, facts.setting(name) * factor):.1g}")}
     except Missing:
         return {name: usual}
+
+
+def _algo(facts: Facts) -> str | None:
+    return facts.settings.get("algo") if facts.ours else None
+
+
+@functools.cache
+def _defaults(algo: str | None) -> Resolved:
+    return resolve({"algo": algo} if algo else {})

@@ -53,6 +53,11 @@ def saturation(unclipped_actions: np.ndarray, low: np.ndarray, high: np.ndarray)
     return int(np.count_nonzero((unclipped_actions < low) | (unclipped_actions > high))) / unclipped_actions.size
 
 
+def squashed_saturation(actions: np.ndarray) -> float:
+    """Squashed actions never pass -1 and 1, but this near to them they hardly differ, and have hardly any gradient."""
+    return int(np.count_nonzero(abs(actions) > 0.99)) / actions.size
+
+
 def _mean_and_std(samples: np.ndarray) -> tuple[float, float]:
     shifted = samples.ravel().astype(np.float64) - samples.flat[0]
     mean = float(shifted.sum()) / shifted.size

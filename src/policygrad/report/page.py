@@ -23,8 +23,9 @@ from policygrad.runs.groups import Group, differences
 
 MAX_GROUPS, PLOTTED_FIGURES, LISTED_FIGURES = 24, 2, 16
 CURVES = {
-    "return": "Return",
     "entropy": "Policy entropy",
+    "temperature": "Temperature",
+    "td_error": "TD error",
     "critic_fit": "Critic fit (1 is perfect)",
     "kl": "KL per update",
 }
@@ -47,7 +48,8 @@ def render_page(paths: Sequence[Path | str]) -> str:
     names = [sharing.text(sharing.path(group.path), secrets) for group in groups]
     names = [f"{name} ({index + 1})" if names.count(name) > 1 else name for index, name in enumerate(names)]
     plotted = curve.figure_names(groups[0].runs[0], [history for group in groups for history in group.histories])
-    titles = {"return": ""} | {name: sharing.text(name, secrets) for name in plotted[:PLOTTED_FIGURES]} | CURVES
+    titles = {"return": "Return"} | {name: sharing.text(name, secrets) for name in plotted[:PLOTTED_FIGURES]}
+    titles |= _telling_curves(groups)
     each = [group.figures() for group in groups]
     listed = list(dict.fromkeys(name for found in each for name in found))[:LISTED_FIGURES]
     return template.render(
@@ -60,6 +62,14 @@ def render_page(paths: Sequence[Path | str]) -> str:
         },
         journal=[entry.shareable(secrets) for entry in journal.read(folders)],
     )
+
+
+def _telling_curves(groups: Sequence[Group]) -> dict[str, str]:
+    """Those that were logged. A run with a TD error has updates of too few steps for the critic's fit to mean much."""
+    names: set[str] = set()
+    for logged in (set(history.names()) for group in groups for history in group.histories):
+        names |= logged - {"critic_fit"} if "td_error" in logged else logged
+    return {name: title for name, title in CURVES.items() if name in names}
 
 
 def _about(group: Group, index: int, secrets: set[str]) -> dict[str, Any]:
@@ -93,6 +103,7 @@ def _about(group: Group, index: int, secrets: set[str]) -> dict[str, Any]:
             }
             for finding in diagnosis.findings
         ],
+        "replays": group.runs[0].traits and not group.runs[0].traits.on_policy,
         "measure": group.runs[0].is_ours
         and sharing.command(shell("policygrad", "measure", group.runs[0].path), secrets),
         "measurement": measurement,
@@ -152,6 +163,8 @@ def _curves(groups: Sequence[Group], name: str, title: str, axes: figures.Axes) 
     curve.draw(axes, name, [(group.runs[0], group.histories) for group in groups])
     if name == "critic_fit":
         axes.set_ylim(max(axes.get_ylim()[0], -1), 1.05)
+    if name in ("temperature", "td_error"):  # both span orders of magnitude
+        axes.set_yscale("log")
     figures.over_steps(axes, title)
 
 

@@ -10,6 +10,7 @@ from policygrad.metrics import batch
 from policygrad.metrics.episodes import EpisodeTracker
 from policygrad.networks.actor_critic import ActorCritic
 from policygrad.networks.normalizer import Statistics
+from policygrad.networks.twin_critics import TwinCritics
 from policygrad.rollout import Rollout
 from policygrad.spaces.actions import RANGES, Ranges
 from policygrad.spaces.masks import MASK
@@ -34,7 +35,9 @@ def describe_batch(rollout: Rollout, report: Report, network: ActorCritic, stati
     ):
         means, variances = np.concatenate([part.mean for part in raw]), np.concatenate([part.variance for part in raw])
         row |= batch.input_metrics(means, variances)
-    if network.actions.ranges:
+    if isinstance(network, TwinCritics):
+        row["saturation"] = batch.squashed_saturation(np.asarray(rollout.actions[RANGES])[valid])
+    elif network.actions.ranges:
         drawn = np.asarray(rollout.actions[RANGES])[valid]
         leaves = [leaf for leaf in network.actions.leaves if isinstance(leaf, Ranges)]
         shares = [

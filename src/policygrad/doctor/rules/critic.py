@@ -2,14 +2,17 @@
 
 import numpy as np
 
+from policygrad.doctor import pace
 from policygrad.doctor.facts import Facts
-from policygrad.doctor.symptom import Symptom, critic_rate, higher, lower
+from policygrad.doctor.symptom import Symptom, critic_rate, graded, higher, lower
 
 MIN_UPDATES = 15  # every critic starts out wrong
 
 
 def critic_diverges(facts: Facts) -> Symptom | None:
     """The critic diverges"""
+    if facts.climbs_critics:
+        return _hasty_critics(facts)
     if not _matters(facts):
         return None
     scale = facts.typical(facts.return_size, 0.1)
@@ -32,6 +35,8 @@ def critic_diverges(facts: Facts) -> Symptom | None:
 
 def critic_lags(facts: Facts) -> Symptom | None:
     """The critic lags behind"""
+    if facts.climbs_critics:
+        return _slow_critics(facts)
     if not _matters(facts):
         return None
     offset, fit = facts.typical(facts.critic_offset, 0.4), facts.typical("critic_fit", 0.4)
@@ -50,7 +55,7 @@ def critic_lags(facts: Facts) -> Symptom | None:
 
 def bootstrap_bias(facts: Facts) -> Symptom | None:
     """The weights lean on a critic that is wrong"""
-    if not _matters(facts):
+    if facts.climbs_critics or not _matters(facts):
         return None
     gap, fit, trace = facts.typical("bootstrap_gap", 0.2), facts.typical("critic_fit", 0.2), _trace(facts)
     late_news = facts.reward_delay > 4 * trace and trace < 8
@@ -66,20 +71,38 @@ def bootstrap_bias(facts: Facts) -> Symptom | None:
     )
 
 
+def _hasty_critics(facts: Facts) -> Symptom | None:
+    """Over the few steps of one update, the fit to the returns is poor in a sound run too, and so says nothing."""
+    if not pace.is_hasty(facts, "critic_lr"):
+        return None
+    error = facts.typical("td_error", 0.2)
+    evidence = (
+        f"One step can move a critic's weight by {facts.setting('critic_lr'):g}, where a fresh one is about 0.1. The "
+        f"critics miss their targets by {error:.2g}, and sound ones by about 0.1."
+    )
+    return graded(facts, evidence, lower(facts, "critic_lr"), clear=error > 1 and not facts.is_off("normalize_rewards"))
+
+
+def _slow_critics(facts: Facts) -> Symptom | None:
+    if not pace.is_slow(facts, "critic_lr"):
+        return None
+    reach = pace.critic_reach(facts)
+    evidence = (
+        f"All of the critics' steps together can move a weight by {reach:.2g}, where a fresh one is about 0.1. Values "
+        "need more to grow to the size of the returns, and the actor can only be as good as they are."
+    )
+    return graded(facts, evidence, higher(facts, "critic_lr"), clear=pace.leaves_critics_fresh(facts))
+
+
 def _matters(facts: Facts) -> bool:
     facts.series("value_mean")
     return facts.updates >= MIN_UPDATES and facts.settings.get("baseline", True) and not facts.at_ceiling
 
 
 def _excess(facts: Facts) -> float:
-    """How far the critic strays past the returns that the best or the worst rewards would give, if kept up."""
     if "reward_mean" not in facts.history or facts.settings.get("gamma") in (None, 1):
         return 0
-    mean, std = facts.series("reward_mean"), facts.series("reward_std")
-    low, high = np.nanmin(mean - std, initial=0), np.nanmax(mean + std, initial=0)
-    per_step = facts.series("value_mean") * (1 - facts.setting("gamma"))
-    beyond = facts.typical(np.maximum(per_step - high, low - per_step), quantile=0.8)
-    return beyond / (high - low) if high > low else 0
+    return facts.typical(facts.value_excess, quantile=0.8)
 
 
 def _trace(facts: Facts) -> float:

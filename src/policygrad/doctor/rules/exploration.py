@@ -3,7 +3,7 @@
 import numpy as np
 
 from policygrad.doctor.facts import Facts
-from policygrad.doctor.symptom import Symptom, lower, more_steps, step_size
+from policygrad.doctor.symptom import Symptom, graded, lower, more_steps, restored, step_size
 
 
 def no_reward(facts: Facts) -> Symptom | None:
@@ -29,7 +29,9 @@ def no_reward(facts: Facts) -> Symptom | None:
 def playing_safe(facts: Facts) -> Symptom | None:
     """The policy avoids penalties, and never finishes"""
     cost, varied_once = facts.typical("reward_mean", 0.5), np.nanmax(facts.series("reward_std")) > 0
-    if not (varied_once and cost < 0 and facts.typical("reward_std", 0.5) == 0) or facts.updates < 10:
+    # An update of a few steps seldom holds a rare reward, so there nearly all of them must lack one.
+    spread = facts.typical("reward_std", 0.5, quantile=0.98 if facts.climbs_critics else 0.5)
+    if not (varied_once and cost < 0 and spread == 0) or facts.updates < 10:
         return None
     lengths = facts.history["episode_length"][len(facts.history) // 2 :]
     lengths = lengths[np.isfinite(lengths)]
@@ -71,10 +73,10 @@ def saturated_actions(facts: Facts) -> Symptom | None:
     if not (share := facts.typical("saturation", 0.4)) > 0.6 or facts.at_ceiling:
         return None
     from_the_start = facts.series("saturation")[0] > 0.5
-    if facts.did_well and not from_the_start:  # some tasks are best solved at full power
+    if not from_the_start and (facts.did_well or facts.climbs_critics):  # some tasks are best solved at full power
         return None
     return Symptom(
-        f"{share:.0%} of the sampled actions lie outside the bounds, where they are all clipped alike"
+        f"{share:.0%} of the sampled actions lie at the bounds or past them, where they are all alike"
         f"{', and that was so from the start' if from_the_start else ''}.",
         {"initial_spread": 0.6} if from_the_start else lower(facts, step_size(facts)),
         problem=not facts.did_well or share > 0.85,
@@ -84,6 +86,9 @@ def saturated_actions(facts: Facts) -> Symptom | None:
 
 def exploration_collapse(facts: Facts) -> Symptom | None:
     """Exploration vanished too early"""
+    if facts.climbs_critics and facts.began_narrow:
+        evidence = f"From the start the spread was {facts.randomness[0]:.2g}, so the warm-up showed the critics little."
+        return graded(facts, evidence, restored(facts, "initial_spread"), clear=facts.settings["spread"] == "fixed")
     if not facts.on_policy:
         return None
     first, early = facts.randomness[0], facts.typical(facts.randomness, 0.1, 0.2)

@@ -2,14 +2,14 @@
 
 import math
 
-from policygrad.doctor.facts import FEW_UPDATES, Facts, Missing
+from policygrad.doctor.facts import Facts, Missing
 from policygrad.doctor.symptom import Symptom, lower, more_steps, step_size
 
 
 def short_horizon(facts: Facts) -> Symptom | None:
     """The horizon is shorter than the reward's delay"""
     length = facts.typical("episode_length") if "episode_length" in facts.history else math.inf
-    horizon, delay = 1 / max(1 - facts.setting("gamma"), 1e-9), min(facts.reward_delay, length)
+    horizon, delay = facts.horizon, min(facts.reward_delay, length)
     if facts.succeeds:
         return None
     ahead = f"{horizon:.0f} step{'s' * (round(horizon) > 1)}"
@@ -115,7 +115,7 @@ def still_improving(facts: Facts) -> Symptom | None:
         return None
     if rise := facts.rise:
         evidence = f"The training return rose by {rise:,.3g} over the last part of the run, to {facts.curve[-1]:,.4g}."
-    elif facts.updates <= FEW_UPDATES and facts.curve[-1] > facts.curve[0]:
+    elif facts.is_brief and facts.curve[-1] > facts.curve[0]:
         evidence = f"The training return ended above its start, after only {facts.updates} updates."
     else:
         return None

@@ -1,7 +1,9 @@
 """Causes in the units of observations, rewards and advantages."""
 
+import numpy as np
+
 from policygrad.doctor.facts import Facts
-from policygrad.doctor.symptom import Symptom
+from policygrad.doctor.symptom import Symptom, graded
 
 
 def observation_scale(facts: Facts) -> Symptom | None:
@@ -25,6 +27,8 @@ def reward_scale(facts: Facts) -> Symptom | None:
     """The rewards are badly scaled"""
     if not facts.is_off("normalize_rewards") or facts.at_ceiling:
         return None
+    if facts.climbs_critics:
+        return _raw_rewards(facts)
     size, fit, told_apart = (
         facts.typical(facts.return_size),
         facts.typical("critic_fit", 0.2, 0.8),
@@ -52,3 +56,13 @@ def advantage_scale(facts: Facts) -> Symptom | None:
         {"normalize_advantages": True},
         faint=True,
     )
+
+
+def _raw_rewards(facts: Facts) -> Symptom | None:
+    """From the rewards alone, since the logged returns lean on critics that have not grown to their size."""
+    per_step = np.sqrt(np.nanmean(facts.series("reward_mean") ** 2 + facts.series("reward_std") ** 2))
+    size = per_step * np.fmin(min(facts.horizon, 1000), facts.typical(facts.history["episode_length"]))
+    if not (size > 1000 or 0 < size < 0.3):
+        return None
+    evidence = f"Returns are about {size:,.3g} in size. Fresh critics and the temperature suit returns near 1."
+    return graded(facts, evidence, {"normalize_rewards": True}, clear=not 0.03 < size < 10_000)

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from policygrad.doctor import pace
 from policygrad.doctor.facts import Facts
-from policygrad.doctor.symptom import Symptom, higher, lower, step_size
+from policygrad.doctor.symptom import Symptom, graded, higher, lower, step_size
 
 # Below this norm, Adam's epsilon outweighs the gradient of a small network, and its steps shrink with it.
 ADAM_FLOOR = 3e-4
@@ -13,7 +14,7 @@ ADAM_FLOOR = 3e-4
 
 def actor_starved(facts: Facts) -> Symptom | None:
     """A shared gradient clip starves the actor"""
-    if facts.settings.get("joint_clip") is False:
+    if facts.settings.get("joint_clip") is False or facts.climbs_critics:
         return None
     actor, critic = facts.typical("actor_grad_norm", 0, 0.7), facts.typical("critic_grad_norm", 0, 0.7)
     if facts.is_off("joint_clip") or facts.settings.get("max_grad_norm") is None or facts.at_ceiling:
@@ -33,6 +34,8 @@ def actor_starved(facts: Facts) -> Symptom | None:
 
 def step_too_large(facts: Facts) -> Symptom | None:
     """The steps are too large"""
+    if facts.climbs_critics:
+        return _hasty_actor(facts)
     if not facts.on_policy:
         change = facts.typical("weight_change", 0, 0.2, quantile=0.9)
         evidence = f"One update moves the average weight by {change:.2g}, about as much as its own size."
@@ -54,6 +57,8 @@ def step_too_large(facts: Facts) -> Symptom | None:
 
 def step_too_small(facts: Facts) -> Symptom | None:
     """The steps are too small"""
+    if facts.climbs_critics:
+        return _slow_actor(facts)
     if not facts.on_policy:
         change = facts.typical("weight_change", 0, 0.1)
         evidence = f"One update moves the average weight by only {change:.1g}."
@@ -77,6 +82,31 @@ def step_too_small(facts: Facts) -> Symptom | None:
         cures = {"normalize_advantages": True, "normalize_rewards": True} | higher(facts, step_size(facts))
         return Symptom(f"{evidence} The gradient itself is smaller than Adam can see.", cures)
     return Symptom(evidence, higher(facts, step_size(facts)))
+
+
+def _hasty_actor(facts: Facts) -> Symptom | None:
+    """By the rate, since an actor that it has thrown onto the bounds has no gradient, and hardly moves again."""
+    if not pace.is_hasty(facts, "actor_lr") or not (largest := np.nanmax(facts.series("weight_change"))) > 0:
+        return None
+    rate = facts.setting("actor_lr")
+    evidence = f"One update moved the actor's average weight by {largest:.2g}, where a fresh one is about 0.1."
+    along = lower(facts, "critic_lr") if pace.is_hasty(facts, "critic_lr") else {}
+    evidence += " The critics' rate is too high as well." * bool(along)
+    clear = rate > 20 * pace.HASTY_RATE or not facts.beats_random
+    return graded(facts, evidence, lower(facts, "actor_lr"), clear)._replace(along=along)
+
+
+def _slow_actor(facts: Facts) -> Symptom | None:
+    if _clip_cure(facts) and facts.typical(facts.series("weight_change") / facts.series("actor_lr")) < 0.3:
+        evidence = "The gradient clip cuts the gradient to less than Adam can see, so the actor hardly moves."
+        return graded(facts, evidence, _clip_cure(facts), clear=True)
+    if not pace.is_slow(facts, "actor_lr"):
+        return None
+    reach = pace.actor_reach(facts)
+    evidence = f"All of the actor's steps together can move a weight by {reach:.2g}, where a fresh one is about 0.1."
+    along = higher(facts, "critic_lr") if pace.is_slow(facts, "critic_lr") else {}
+    evidence += " The critics' rate is too low as well." * bool(along)
+    return graded(facts, evidence, higher(facts, "actor_lr"), pace.leaves_actor_fresh(facts))._replace(along=along)
 
 
 def _clip_cure(facts: Facts) -> dict[str, float]:
