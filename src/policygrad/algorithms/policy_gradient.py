@@ -1,6 +1,5 @@
-"""What the policy-gradient algorithms share: advantages, the batch and the losses. Each adds how it steps."""
+"""What the policy-gradient algorithms share: advantages, the batch, the losses and the plainest step."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from policygrad import estimators
-from policygrad.algorithms import auto_lam
+from policygrad.algorithms import auto_lam, optim
 from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.policy_metrics import policy_metrics
 from policygrad.algorithms.state import Agent, Batch, Experience, Hyperparams, TrainState
@@ -54,11 +53,11 @@ class PolicyGradient(Algorithm):
     def own_state(self, agent: Agent) -> dict[str, Array | FlatParams]:
         return {"lam_evidence": auto_lam.no_evidence()}
 
-    @abstractmethod
     def improve(
         self, state: TrainState, batch: Batch, samples: Any, hyper: Hyperparams, behaviour: Agent
     ) -> tuple[TrainState, Arrays]:
-        """The algorithm's own step. It gives the new state and the gradient norms."""
+        """One gradient step on the whole batch. It gives the new state and the gradient norms."""
+        return optim.step(lambda weights: self.loss(weights, batch, hyper), self.network, state, hyper)
 
     def update(
         self, state: TrainState, experience: Experience, samples: Any, hyper: Hyperparams

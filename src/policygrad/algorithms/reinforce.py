@@ -5,10 +5,9 @@ import dataclasses
 import jax.numpy as jnp
 import numpy as np
 
-from policygrad.algorithms import optim
 from policygrad.algorithms.policy_gradient import SETTINGS, PolicyGradient
 from policygrad.algorithms.state import Agent, Batch, Experience, Hyperparams, TrainState
-from policygrad.arrays import Array, Arrays
+from policygrad.arrays import Array
 from policygrad.networks.actor_critic import FlatParams
 from policygrad.networks.normalizer import RunningMeanStd
 from policygrad.rollout import flat
@@ -47,8 +46,3 @@ class Reinforce(PolicyGradient):
         typical = jnp.where(typical > 0, typical, valid.sum())
         own = state.own | {"typical_batch": LENGTH_MEMORY * typical + (1 - LENGTH_MEMORY) * valid.sum()}
         return state._replace(own=own), dataclasses.replace(batch, sample_weights=valid / typical)
-
-    def improve(
-        self, state: TrainState, batch: Batch, samples: None, hyper: Hyperparams, behaviour: Agent
-    ) -> tuple[TrainState, Arrays]:
-        return optim.step(lambda weights: self.loss(weights, batch, hyper), self.network, state, hyper)
