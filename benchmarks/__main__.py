@@ -10,6 +10,7 @@ NAMES = (
     "shapes",
     "off_policy",
     "defaults",
+    "exploration",
     "auto_lam",
     "doctor",
     "audit",

@@ -1,6 +1,7 @@
 """PPO: epochs of shuffled minibatches on one rollout, made sound by the clipped importance ratio.
 
 `policy_gradient.py` has the advantages and the losses, `base.py` the normalisers and values, and `optim.py` the step.
+`exploring.py` takes over only if the policy settles for doing nothing.
 """
 
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ import jax
 import jax.numpy as jnp
 
 from policygrad.algorithms import optim
-from policygrad.algorithms.policy_gradient import SETTINGS, PolicyGradient
+from policygrad.algorithms.exploring import Exploring
+from policygrad.algorithms.policy_gradient import SETTINGS
 from policygrad.algorithms.state import Agent, Batch, Hyperparams, TrainState
 from policygrad.arrays import Array, Arrays
 from policygrad.buffers.minibatches import Minibatches
@@ -20,8 +22,8 @@ KL_MARGIN = 1.5  # as in Stable-Baselines3 and Spinning Up, so that their values
 
 
 @dataclass(frozen=True)
-class PPO(PolicyGradient):
-    traits = Traits(SETTINGS | {"actor_lr", "minibatch_size", "epochs", "clip_range", "target_kl"})
+class PPO(Exploring):
+    traits = Traits(SETTINGS | {"actor_lr", "minibatch_size", "epochs", "clip_range", "target_kl", "novelty_coef"})
     whole_batch_gradient = False
     target_kl: float | None
 

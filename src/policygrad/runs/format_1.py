@@ -28,7 +28,7 @@ GRADIENT += " spread initial_spread"
 USES = {
     "reinforce": f"{GRADIENT} actor_lr",
     "a2c": f"{GRADIENT} actor_lr",
-    "ppo": f"{GRADIENT} actor_lr minibatch_size epochs clip_range target_kl",
+    "ppo": f"{GRADIENT} actor_lr minibatch_size epochs clip_range target_kl novelty_coef",
     "trpo": f"{GRADIENT} max_kl minibatch_size epochs",
     "dqn": "actor_lr n_steps minibatch_size replay_size gradient_steps target_rate epsilon exploration_fraction",
 }
@@ -67,14 +67,14 @@ def continued_record(old: dict[str, Any], new: dict[str, Any], file_sha256: str 
 
 
 def upgrade_settings(settings: dict[str, Any], run: Path) -> dict[str, Any]:
-    """The newer settings get their defaults. A picture that its perceptron read as numbers stays so."""
+    """The newer settings get values that change nothing. A picture that its perceptron read as numbers stays so."""
     network = "auto"
     for file in [run / "policy.safetensors", *sorted(run.glob("checkpoints/*.safetensors"))]:
         with contextlib.suppress(Damaged):
             space = json.loads(read_tensors(file)[1]["policy"]["spaces"])[0]
             network = "mlp" if ObservationSpec(data.from_data(_with_shapes(space))).pictures else "auto"
             break
-    return Settings(network=network).model_dump(mode="json") | settings
+    return Settings(network=network, novelty_coef=0).model_dump(mode="json") | settings
 
 
 def upgrade_saved(saved: Saved, run: Path) -> Saved:
@@ -137,6 +137,7 @@ class _Stored:
                 np.array([*moments, 0], np.float32),
             )
             state["own/typical_batch"] = old[f"{LEARNER}.typical_batch"]
+            state["own/stuck"] = np.zeros(6, np.float32)
         for key, path in vectors.items():
             state |= {f"{key}/{name}": array for name, array in self._params(self._unpacked(f"state.{path}")).items()}
         best = self._statistics("state.best.observations", "state.best.returns")

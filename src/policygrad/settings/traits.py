@@ -12,7 +12,7 @@ OPTIONAL = frozenset(
     [
         *("estimator", "baseline", "lam", "n_steps", "normalize_advantages", "entropy_coef", "value_coef"),
         *("actor_lr", "critic_lr", "critic_lr_schedule", "spread", "initial_spread", "minibatch_size", "epochs"),
-        *("clip_range", "target_kl", "max_kl"),
+        *("clip_range", "target_kl", "novelty_coef", "max_kl"),
         *("replay_size", "gradient_steps", "target_rate", "epsilon", "exploration_fraction", "hindsight"),
         *("warmup_steps", "actor_every", "batch_norm", "pessimism", "initial_temperature", "target_entropy"),
     ]

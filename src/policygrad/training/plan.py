@@ -23,7 +23,7 @@ from policygrad.settings import Resolved, Settings, canonical, resolve
 from policygrad.training import compatibility, start
 from policygrad.training.limits import check_limits
 
-MAX_EPISODE_CAP = 10_000
+MAX_EPISODE_CAP, LONG_EPISODE = 10_000, 500
 FIXED_FOR_A_RUN = (
     *(*POLICY_SHAPE, "algo", "seed", "num_envs", "env_args", "initial_spread", "replay_size", "hindsight"),
     *("start_from", "imitate", "imitate_steps"),
@@ -205,11 +205,18 @@ def _inherited(earlier: Policy, chosen: Collection[str]) -> tuple[dict[str, Any]
 def _fitted_to(task: Task, resolved: Resolved) -> dict[str, Any]:
     """The defaults that follow from the task."""
     settings = resolved.settings
-    kinds = {"continuous": task.actions.ranges, "pictures": task.observations.pictures, "gru": settings.memory == "gru"}
-    kinds["goals"] = task.has_goals and (settings.hindsight if "hindsight" in resolved.chosen else settings.frames == 1)
+    kinds = {  # a later one overrules an earlier one
+        "long_discrete": (task.limit or 0) > LONG_EPISODE and not task.actions.ranges,
+        "continuous": task.actions.ranges,
+        "pictures": task.observations.pictures,
+        "gru": settings.memory == "gru",
+        "goals": task.has_goals and (settings.hindsight if "hindsight" in resolved.chosen else settings.frames == 1),
+    }
     fitted = resolved.defaults_for(*(kind for kind, applies in kinds.items() if applies))
     if settings.imitate and task.actions.ranges:
         fitted["initial_spread"] = min(settings.initial_spread, CLONE_SPREAD)
+    if settings.imitate or settings.start_from:  # a policy that was given is not to be driven from what it does
+        fitted["novelty_coef"] = 0
     if algorithm_named(settings.algo).traits.whole_episodes:
         fitted["rollout_steps"] = min(task.limit or settings.rollout_steps, MAX_EPISODE_CAP)
     if task.num_envs:
