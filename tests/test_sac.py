@@ -14,6 +14,7 @@ from scipy import integrate
 import policygrad
 from policygrad.errors import BadInput
 from policygrad.networks.distributions import SquashedGaussian
+from policygrad.training.plan import Plan
 
 SMALL = {"algo": "sac", "hidden": (32, 32), "minibatch_size": 64, "critic_lr": 5e-3, "eval_episodes": 2}
 TEXTBOOK = SMALL | {"preset": "textbook-sac", "actor_lr": 3e-3, "lr_schedule": "linear"}
@@ -157,3 +158,10 @@ def test_it_starts_as_good_as_the_rule_that_it_imitates_and_then_improves():
     )
     assert min(scores) > 0.95 * rule
     assert run.evaluation["greedy"] > 1.05 * rule
+
+
+def test_an_experiment_that_changes_the_algorithm_gets_its_defaults_and_keeps_the_users_choices():
+    chosen = {"gamma": 0.9, "hidden": (16,), "workers": 2}
+    switched = Plan.new(Aim, chosen).changed({"algo": "sac", "n_steps": 2})
+    assert switched.settings == Plan.new(Aim, chosen | {"algo": "sac", "n_steps": 2}).settings
+    assert switched.settings.gradient_steps == switched.settings.batch_size

@@ -19,17 +19,14 @@ from policygrad.errors import BadInput, import_extra, log, shell
 from policygrad.inference.policy import Policy
 from policygrad.runs.folder import RunFolder, is_run
 from policygrad.runs.policies import POLICY_SHAPE
-from policygrad.settings import Resolved, Settings, canonical, resolve
-from policygrad.training import compatibility, start
+from policygrad.settings import Settings, canonical, resolve
+from policygrad.training import compatibility, defaults, start
 from policygrad.training.limits import check_limits
 
-MAX_EPISODE_CAP, LONG_EPISODE = 10_000, 500
 FIXED_FOR_A_RUN = (
     *(*POLICY_SHAPE, "algo", "seed", "num_envs", "env_args", "initial_spread", "replay_size", "hindsight"),
     *("start_from", "imitate", "imitate_steps"),
 )
-# A clone that explored as widely as a fresh policy would learn to suit that noise, and lose its teacher's precision.
-CLONE_SPREAD = 0.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,12 +64,8 @@ class Plan:
             inherited, network = _inherited(earlier, resolved.chosen)
             settings, code = settings.changed(**inherited), code | network
         task = Task.open(source, settings)
-        fitted = {
-            name: x for name, x in _fitted_to(task, resolved).items() if name not in {*resolved.chosen, *inherited}
-        }
-        settings = settings.changed(**fitted)
-        derived = {name: x for name, x in kind.defaults(settings).items() if name not in resolved.chosen}
-        return cls.checked(task, settings.changed(**derived), resolved.preset, code, resolved.chosen, earlier)
+        settings = defaults.completed(task, resolved, settings, inherited)
+        return cls.checked(task, settings, resolved.preset, code, resolved.chosen, earlier)
 
     @classmethod
     def checked(
@@ -141,6 +134,10 @@ class Plan:
         if settings.start_from and not earlier:
             earlier = start.find_policy(settings.start_from) if "start_from" in changes else self.earlier
         task = Task.open(self.task.source, settings)
+        if settings.algo != self.settings.algo:
+            moved = defaults.moved_by_algorithm(task, self.settings, self.preset, settings.algo)
+            fixed = {*changes, *(POLICY_SHAPE if earlier else ())}
+            settings = settings.changed(**{name: x for name, x in moved.items() if name not in fixed})
         return Plan.checked(task, settings, self.preset, kept | objects, changes, earlier)
 
     def why_unused(self, name: str) -> str | None:
@@ -200,27 +197,3 @@ def _inherited(earlier: Policy, chosen: Collection[str]) -> tuple[dict[str, Any]
         raise BadInput(f"This policy's network is {inherited['network']}. Give it again, as --network FILE.py:name.")
     run = RunFolder(earlier.run)
     return inherited | {"network": run.settings.network}, named_code.recorded_code(run, run.settings, ["eval_env"])
-
-
-def _fitted_to(task: Task, resolved: Resolved) -> dict[str, Any]:
-    """The defaults that follow from the task."""
-    settings = resolved.settings
-    kinds = {  # a later one overrules an earlier one
-        "long_discrete": (task.limit or 0) > LONG_EPISODE and not task.actions.ranges,
-        "continuous": task.actions.ranges,
-        "pictures": task.observations.pictures,
-        "gru": settings.memory == "gru",
-        "goals": task.has_goals and (settings.hindsight if "hindsight" in resolved.chosen else settings.frames == 1),
-    }
-    fitted = resolved.defaults_for(*(kind for kind, applies in kinds.items() if applies))
-    if settings.imitate and task.actions.ranges:
-        fitted["initial_spread"] = min(settings.initial_spread, CLONE_SPREAD)
-    if settings.imitate or settings.start_from:  # a policy that was given is not to be driven from what it does
-        fitted["novelty_coef"] = 0
-    if algorithm_named(settings.algo).traits.whole_episodes:
-        fitted["rollout_steps"] = min(task.limit or settings.rollout_steps, MAX_EPISODE_CAP)
-    if task.num_envs:
-        return fitted | {"num_envs": task.num_envs}
-    if not task.copyable:
-        return {"num_envs": 1, "rollout_steps": settings.batch_size} | fitted
-    return fitted | ({"num_envs": settings.workers} if settings.workers > settings.num_envs else {})
