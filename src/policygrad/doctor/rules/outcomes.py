@@ -46,6 +46,8 @@ def numbers_explode(facts: Facts) -> Symptom | None:
 
 def policy_collapse(facts: Facts) -> Symptom | None:
     """The policy got good, then collapsed"""
+    if facts.climbs_critics and facts.is_brief:  # its peak is the warm-up's luck
+        return None
     peak, last = facts.curve.max(), facts.curve[-1]
     recovered = facts.scores["greedy"] > (peak + last) / 2
     if facts.fall < 0.4 or peak - facts.curve[0] < 4 * facts.curve_noise or recovered:

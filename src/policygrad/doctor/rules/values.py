@@ -7,7 +7,7 @@ import numpy as np
 
 from policygrad.doctor import pace
 from policygrad.doctor.facts import Facts
-from policygrad.doctor.symptom import Symptom, default, graded, lower, restored
+from policygrad.doctor.symptom import Symptom, graded, lower, restored
 
 ENDLESS_HORIZON = 999
 # Where a cure brings in a target network, or speeds up one that the critics cannot do without.
@@ -62,8 +62,8 @@ def _steadier(facts: Facts, too_high: bool) -> dict[str, Any]:
         cures |= {"batch_norm": True}
     if facts.setting("gradient_steps") >= 4 * (usual := pace.usual_gradient_steps(facts)):
         cures |= {"gradient_steps": usual}
-    if facts.uses("pessimism") and too_high and facts.setting("pessimism") < default(facts, "pessimism"):
-        cures |= restored(facts, "pessimism")
+    if too_high and facts.settings.get("pessimism") is not None:
+        cures |= {"pessimism": 1.0}
     if facts.setting("target_rate") > 0.1:
         cures |= {"target_rate": STEADY_TARGET_RATE}
     return cures | lower(facts, "critic_lr" if facts.climbs_critics else "actor_lr")
