@@ -133,6 +133,11 @@ def test_sound_critics_and_a_warm_up_are_not_blamed():
     assert shown_live(given({"actor_lr": 1e-6, "critic_lr": 1e-6})) == ["step_too_small"]
 
 
+def test_a_rising_run_with_one_episode_in_each_update_is_not_taken_for_solved():
+    run = given({"replay_size": 100}, {"return": -100 + 50 * RAMP, "return_std": 0})
+    assert shown_live(run) == ["replay_too_small"]
+
+
 def test_a_doubtful_setting_is_only_a_note_in_a_run_that_went_well():
     run = given({"n_steps": 30}, {"return": -100 + 90 * np.minimum(3 * RAMP, 1)}, greedy=-10)
     assert [(finding.id, finding.severity) for finding in findings(run)] == [("stale_returns", "note")]

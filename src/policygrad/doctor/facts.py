@@ -194,11 +194,17 @@ class Facts:
         if "random" in self.summary.get("evaluation", {}):
             return dict(self.summary["evaluation"])
         first = self.history.curve("return", 10 * CURVE_POINTS)[1][:1] if "return" in self.history else self.curve
-        known = "return_std" in self.history
-        early, late = (self.typical("return_std", *part) if known else math.nan for part in ((0, 0.1), (0.9, 1)))
+        early, late = self._return_spread(0, 0.1), self._return_spread(0.9, 1)
         count = max(self.history.episode_counts().sum() / len(self.curve), 1)
         late_scores = {"greedy": self.curve[-1], "sampled": self.curve[-1], "greedy_std": late, "sampled_std": late}
         return {"random": first[0], "random_std": early, "episodes": count, **late_scores}
+
+    def _return_spread(self, start: float, end: float) -> float:
+        """Among the episodes of a part of the run. A short update holds one at most, so there it is among updates."""
+        if not self.climbs_critics:
+            return self.typical(self.history["return_std"], start, end)
+        returns = self.history["return"][int(start * len(self.history)) : math.ceil(end * len(self.history))]
+        return float(np.nanstd(returns)) if np.isfinite(returns).sum() >= 3 else math.nan
 
     @property
     def gain(self) -> float:
