@@ -73,6 +73,7 @@ def findings(run):
 
 
 def shown_live(run):
+    run.write_summary(None)
     shown = []
     watch = Watch(run, shown.append)
     watch.history = History()  # as at the run's start
