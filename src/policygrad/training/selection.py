@@ -132,8 +132,8 @@ class Selector:
         if played.cut == self._episodes:  # it has no figures, and loses to any policy that has
             figures = {self._figure: math.nan}
         # The copies of a user's vector environment all step, also those that play no episode.
-        steps = played.steps * max(1, self._envs.num_envs / self._episodes if self._task.num_envs else 1)
-        return figures | {"eval_return": float(played.returns.mean())}, steps + SETUP_COST
+        cost = played.steps * max(1, self._envs.num_envs / self._episodes if self._task.num_envs else 1)
+        return figures | {"eval_return": float(played.returns.mean())}, cost + SETUP_COST
 
     @property
     def _figure(self) -> str:
