@@ -32,9 +32,9 @@ SETTINGS = (
     "actor_lr critic_lr critic_lr_schedule spread initial_spread n_steps minibatch_size replay_size gradient_steps "
     "target_rate hindsight warmup_steps actor_every batch_norm pessimism initial_temperature target_entropy"
 )
-# Noise that persists travels far, and finds rewards that white noise does not. But on many entries at once it throws
-# a body over, and the policy then learns to get along on its back.
-WARMUP_CORRELATION, MOST_PERSISTING_ENTRIES = 0.97, 3
+# Noise that persists travels far, and finds rewards that white noise does not. But on several joints at once it throws
+# a body over, and the policy then learns to stand still, or to get along on its back.
+WARMUP_CORRELATION, MOST_PERSISTING_ENTRIES = 0.97, 2
 # How far a critic's stored moments move towards those of each minibatch.
 MOMENTS_RATE = 0.1
 # As a multiple of the actor's learning rate. Its limits keep it able to come back from a target that is out of reach.
