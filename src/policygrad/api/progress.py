@@ -78,5 +78,5 @@ class Remark:
 
 
 def show_finding(finding: Finding) -> None:
-    ((name, value),) = finding.change.items()
-    log.warning(f"doctor: {finding.title} ({finding.id}). {finding.evidence} Consider {name}={value}.")
+    change = ", ".join(f"{name}={value}" for name, value in finding.change.items())
+    log.warning(f"doctor: {finding.title} ({finding.id}). {finding.evidence} Consider {change}.")

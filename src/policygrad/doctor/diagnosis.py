@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +14,6 @@ from policygrad.doctor.advice import advise, our_settings
 from policygrad.doctor.audited import with_audit, without_echoes
 from policygrad.doctor.facts import Facts, Missing
 from policygrad.doctor.finding import Finding
-from policygrad.doctor.goals import observes_goals
 from policygrad.doctor.rules import RULES
 from policygrad.doctor.symptom import Symptom
 from policygrad.runs.audit import read_audit
@@ -87,7 +85,7 @@ def diagnose(group: Group) -> Diagnosis:
 
 def examine(run: RunFolder, history: History, rules: Sequence[Rule] = RULES) -> tuple[list[Finding], dict[str, str]]:
     settings, action_size = our_settings(run), run.info.get("action_size", 1)
-    has_goals = functools.partial(observes_goals, run)
+    has_goals = run.info.get("has_goals", False)
     facts = Facts(history, settings, run.summary, action_size, run.is_ours, run.traits, read_audit(run), has_goals)
     findings, unjudged = [], {}
     for rule in rules:

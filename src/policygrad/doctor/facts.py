@@ -1,7 +1,6 @@
 """What a run did, in the scale-free terms that the rules judge by."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -29,7 +28,7 @@ class Facts:
     ours: bool = True
     traits: Traits | None = None
     audit: dict[str, Any] = field(default_factory=dict)
-    observes_goals: Callable[[], bool] = lambda: False
+    has_goals: bool = False
     """It opens the policy, so it is asked only where the answer matters."""
 
     def series(self, name: str) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The doctor during training: a serious finding shows once, as it happens."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -32,10 +31,4 @@ class Watch:
         for finding in examine(self._run, self.history, rules)[0][:1]:
             if finding.severity == "problem" and not finding.faint and finding.change and finding.id not in self._shown:
                 self._shown.add(finding.id)
-                self._show(_with_leading_change(finding))
-
-
-def _with_leading_change(finding: Finding) -> Finding:
-    """A warning has room for one setting. The evidence tells of any other."""
-    name = next(iter(finding.change))
-    return dataclasses.replace(finding, change={name: finding.change[name]})
+                self._show(finding)

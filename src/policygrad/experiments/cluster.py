@@ -36,7 +36,6 @@ class Parcel(NamedTuple):
     moved: dict[str, str]
     """The arguments that are absolute paths, each with its name in `project`."""
     run: Files
-    start: Files
 
 
 class RayPool:
@@ -105,7 +104,7 @@ def _pack(trial: Trial) -> Parcel:
             moved[text] = _portable(path.resolve())
         elif path.is_file() and path.resolve() == file:  # it may be a link
             project[_portable(Path(os.path.normpath(path.absolute())))] = project[_portable(file)]
-    roots, earlier = [code.module_root(name, file) for name, file in modules.items()], Path(settings.start_from or "")
+    roots = [code.module_root(name, file) for name, file in modules.items()]
     named = {name: _relative(source) for name, source in named.items()}
     return Parcel(
         cloudpickle.dumps(dataclasses.replace(trial, source=_relative(trial.source), code={}, named_code=named)),
@@ -114,7 +113,6 @@ def _pack(trial: Trial) -> Parcel:
         [_portable(root) for root in dict.fromkeys(roots)],
         moved,
         _read(trial.path, trial.path.rglob("*")),
-        _read(earlier, earlier.glob("*.*")) if settings.start_from else {},
     )
 
 
@@ -128,10 +126,10 @@ def _relative(source: Source) -> Source:
 
 def _execute(parcel: Parcel) -> Files:
     with tempfile.TemporaryDirectory() as scratch:
-        project, run, start = (Path(scratch, name).resolve() for name in ("project", "run", "start"))
-        for folder, files in ((project, parcel.project), (run, parcel.run), (start, parcel.start)):
-            _write(folder, files)
-        settings = read_json(run / "settings.json") | ({"start_from": str(start)} if parcel.start else {})
+        project, run = (Path(scratch, name).resolve() for name in ("project", "run"))
+        _write(project, parcel.project)
+        _write(run, parcel.run)
+        settings = read_json(run / "settings.json")
         places = {text: str(project / name) for text, name in parcel.moved.items()}
         arguments = {name: _replaced(settings[name], places) for name in ("env_args", "eval_env_args")}
         write_json(run / "settings.json", settings | arguments)

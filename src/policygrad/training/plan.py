@@ -164,6 +164,7 @@ class Plan:
             "backend": self.backend,
             "traits": self.algorithm.traits.to_data(),
             "action_size": self.task.actions.entries,
+            "has_goals": self.task.has_goals,
             "code_sha256": self.code_sha256,
         }
         run = RunFolder.create(path, info | self.code_records(path), self.settings.model_dump(mode="json"))

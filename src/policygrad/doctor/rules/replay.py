@@ -15,12 +15,12 @@ def no_hindsight(facts: Facts) -> Symptom | None:
     facts.require_rewards()
     has_hindsight = facts.has("hindsight")
     tells_success = not math.isnan(facts.success)
-    if has_hindsight or (facts.success >= 0.5 if tells_success else facts.beats_random) or not facts.observes_goals():
+    if has_hindsight or (facts.success >= 0.5 if tells_success else facts.beats_random) or not facts.has_goals:
         return None
     outcome = f"{facts.success:.0%} of episodes succeed" if tells_success else "the return is that of chance"
     evidence = (
         f"The observation holds an achieved and a desired goal, and {outcome}. The setting hindsight learns from the "
-        "goals that were reached instead. It needs the environment's compute_reward"
+        "goals that were reached instead"
     )
     if facts.on_policy or facts.has_memory:
         return Symptom(f"{evidence}, SAC or DQN, and no memory.", problem=False)
