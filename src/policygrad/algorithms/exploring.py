@@ -27,7 +27,7 @@ LEAST_ADVANTAGE = 0.3
 class Exploring(PolicyGradient):
     def hyperparams(self, settings: Settings, progress: float) -> dict[str, float]:
         novelty_coef = float(np.interp(progress, FADE, (settings.novelty_coef, 0)))
-        return super().hyperparams(settings, progress) | {"novelty_coef": novelty_coef}
+        return super().hyperparams(settings, progress) | {"novelty_coef": novelty_coef, "novelty_weight": 0}
 
     def own_state(self, agent: Agent) -> dict[str, Array | FlatParams]:
         return super().own_state(agent) | {"stuck": stuck.no_signs()}
@@ -36,11 +36,11 @@ class Exploring(PolicyGradient):
         self, state: TrainState, rollout: Rollout, samples: Array, hyper: Hyperparams
     ) -> tuple[TrainState, Report]:
         signs = stuck.watch(stuck.Signs(*state.own["stuck"]), rollout)
-        numbers = {name: hyper[name] for name in hyper.names}
-        numbers["novelty_weight"] = signs.urge * hyper["novelty_coef"]
-        numbers["entropy_coef"] += ENTROPY_PER_NOVELTY * numbers["novelty_weight"]
+        weight = signs.urge * hyper["novelty_coef"]
+        hyper = hyper.replaced("novelty_weight", weight)
+        hyper = hyper.replaced("entropy_coef", hyper["entropy_coef"] + ENTROPY_PER_NOVELTY * weight)
         state = state._replace(own=state.own | {"stuck": jnp.stack(signs)})
-        return super().learn(state, rollout, samples, Hyperparams.of(numbers, jnp))
+        return super().learn(state, rollout, samples, hyper)
 
     def update(
         self, state: TrainState, experience: Experience, samples: Array, hyper: Hyperparams
