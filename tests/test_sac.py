@@ -122,7 +122,7 @@ def test_it_learns_from_a_picture_in_workers_and_exports():
     policygrad.export("run")
     observation = Seen.shown(1, 0)
     session = onnxruntime.InferenceSession("run/policy.onnx")
-    inputs = {entry.name: np.array([observation[entry.name.split(".")[-1]]]) for entry in session.get_inputs()}
+    inputs = {entry.name: np.float32([observation[entry.name.split(".")[-1]]]) for entry in session.get_inputs()}
     assert session.run(["action.push"], inputs)[0][0] == pytest.approx(run.policy.act(observation)["push"], abs=1e-4)
 
 

@@ -1,7 +1,7 @@
 """SAC: two critics learn action values from replay, and the actor climbs them while it keeps some entropy.
 
 By default the critics are batch-normalised, over a step and its successor together, and need no target network. That
-part is CrossQ's (Bhatt et al., 2024). The preset `textbook-sac` takes it out again.
+part is CrossQ's. The preset `textbook-sac` takes it out again.
 """
 
 import dataclasses

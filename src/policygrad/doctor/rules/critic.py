@@ -55,7 +55,8 @@ def critic_lags(facts: Facts) -> Symptom | None:
 
 def bootstrap_bias(facts: Facts) -> Symptom | None:
     """The weights lean on a critic that is wrong"""
-    if facts.climbs_critics or not _matters(facts):
+    relabels = facts.uses("hindsight") and not facts.is_off("hindsight")  # later steps were aimed at another goal
+    if facts.climbs_critics or relabels or not _matters(facts):
         return None
     gap, fit, trace = facts.typical("bootstrap_gap", 0.2), facts.typical("critic_fit", 0.2), _trace(facts)
     late_news = facts.reward_delay > 4 * trace and trace < 8
