@@ -8,7 +8,7 @@ import numpy as np
 
 from policygrad.arrays import Arrays
 from policygrad.buffers.replay import Replay, Transitions
-from policygrad.rollout import Rollout
+from policygrad.rollout import GOES_ON, Rollout, flat
 from policygrad.settings import Settings
 from policygrad.spaces.goals import GoalSpec
 
@@ -93,11 +93,11 @@ class HindsightReplay(Replay):
 
     def _columns_of(self, rollout: Rollout, steps_before: int) -> Arrays:
         group, shape = self._achieved.group, rollout.rewards.shape
-        stopped = np.asarray(rollout.final_slot) >= 0
+        stopped = np.asarray(rollout.final_slot) != GOES_ON
         led_to = np.roll(np.asarray(rollout.inputs[group]), -1, axis=0)
         led_to[stopped] = np.asarray(rollout.final_inputs[group])[np.asarray(rollout.final_slot)[stopped]]
-        achieved = np.concatenate(led_to)[:, self._achieved.columns]
-        desired = np.concatenate(np.asarray(rollout.inputs[self._desired.group]))[:, self._desired.columns]
+        achieved = np.asarray(flat(led_to))[:, self._achieved.columns]
+        desired = np.asarray(flat(rollout.inputs[self._desired.group]))[:, self._desired.columns]
         columns = super()._columns_of(rollout, steps_before)
         columns["goal_rewards"] = self._rules.reward(achieved, desired).reshape(shape)
         if self._rules.terminated:

@@ -29,7 +29,6 @@ class Facts:
     traits: Traits | None = None
     audit: dict[str, Any] = field(default_factory=dict)
     has_goals: bool = False
-    """It opens the policy, so it is asked only where the answer matters."""
 
     def series(self, name: str) -> np.ndarray:
         if name not in self.history:

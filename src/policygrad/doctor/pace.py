@@ -47,11 +47,11 @@ def critic_reach(facts: Facts) -> float:
 
 
 def leaves_actor_fresh(facts: Facts) -> bool:
-    return _starts_fresh(facts) and actor_reach(facts) < SHORT_ACTOR_REACH
+    return starts_fresh(facts) and actor_reach(facts) < SHORT_ACTOR_REACH
 
 
 def leaves_critics_fresh(facts: Facts) -> bool:
-    return _starts_fresh(facts) and critic_reach(facts) < SHORT_CRITIC_REACH
+    return starts_fresh(facts) and critic_reach(facts) < SHORT_CRITIC_REACH
 
 
 def is_slow(facts: Facts, rate: str) -> bool:
@@ -62,7 +62,7 @@ def is_hasty(facts: Facts, rate: str) -> bool:
     return facts.uses(rate) and facts.setting(rate) >= HASTY_RATE
 
 
-def _starts_fresh(facts: Facts) -> bool:
+def starts_fresh(facts: Facts) -> bool:
     """Small steps from a trained policy may well be meant."""
     return not (facts.settings.get("start_from") or facts.settings.get("imitate"))
 

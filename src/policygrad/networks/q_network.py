@@ -6,10 +6,9 @@ from functools import cached_property
 import jax
 
 from policygrad.arrays import Array, Arrays
+from policygrad.networks.actor_critic import VALUE_GAIN
 from policygrad.networks.layers import ACTIVATIONS, Features, Linear, Parameter, Part, parameters_of
 from policygrad.networks.mlp import MLP
-
-VALUE_GAIN = 0.1
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def critic_lags(facts: Facts) -> Symptom | None:
 
 def bootstrap_bias(facts: Facts) -> Symptom | None:
     """The weights lean on a critic that is wrong"""
-    relabels = facts.uses("hindsight") and not facts.is_off("hindsight")  # later steps were aimed at another goal
+    relabels = facts.has("hindsight")  # later steps were aimed at another goal
     if facts.climbs_critics or relabels or not _matters(facts):
         return None
     gap, fit, trace = facts.typical("bootstrap_gap", 0.2), facts.typical("critic_fit", 0.2), _trace(facts)

@@ -71,7 +71,7 @@ def step_too_small(facts: Facts) -> Symptom | None:
     planned = path * max(1, facts.settings.get("steps", 0) / facts.steps)
     if planned > 2 and not math.isclose(facts.typical(facts.randomness, 0.9), facts.randomness[0], rel_tol=0.05):
         return None
-    if planned > 5 or (facts.did_well and (facts.settings.get("start_from") or facts.settings.get("imitate"))):
+    if planned > 5 or (facts.did_well and not pace.starts_fresh(facts)):
         return None
     evidence = f"An update moves the policy by a KL of only {usual:.1g}, and all of them together hardly at all."
     if "clip_fraction" in facts.history and (clipped := facts.typical("clip_fraction", 0, 0.5)) > 0.1:
