@@ -1,7 +1,7 @@
 """A gradient step: clip the actor's and the critic's gradient, then Adam, with a learning rate for each."""
 
 from collections.abc import Callable
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,29 @@ from policygrad.algorithms.state import Hyperparams, TrainState
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.actor_critic import ActorCritic, FlatParams, Weights
 
-ADAM = optax.scale_by_adam(eps=1e-5)
 Samples = TypeVar("Samples")
 Loss = Callable[[Weights], Array]
+Part = Literal["actor", "critic"]
+
+
+class Adam(NamedTuple):
+    """Written out, since folding the bias corrections into two numbers saves half of Optax's divisions."""
+
+    b1: float = 0.9
+    b2: float = 0.999
+    eps: float = 1e-5
+
+    def step(self, part: Part, gradient: Array, state: TrainState, count: Array, hyper: Hyperparams) -> TrainState:
+        """`count` is the number of steps that this part has taken before."""
+        params, optimizer = state.agent.params, state.optimizer
+        vector, mean, square = (getattr(vectors, part) for vectors in (params, optimizer.mu, optimizer.nu))
+        mean, square = mean + (1 - self.b1) * (gradient - mean), square + (1 - self.b2) * (gradient**2 - square)
+        correction = jnp.sqrt(1 - self.b2 ** (count + 1))
+        rate = hyper[f"{part}_lr"] * correction / (1 - self.b1 ** (count + 1))
+        vector = vector - rate * mean / (jnp.sqrt(square) + self.eps * correction)
+        moments = optimizer.mu._replace(**{part: mean}), optimizer.nu._replace(**{part: square})
+        state = state._replace(optimizer=optax.ScaleByAdamState(optimizer.count, *moments))
+        return state.with_params(params._replace(**{part: vector}))
 
 
 def step(loss: Loss, network: ActorCritic, state: TrainState, hyper: Hyperparams) -> tuple[TrainState, Arrays]:
@@ -21,36 +41,24 @@ def step(loss: Loss, network: ActorCritic, state: TrainState, hyper: Hyperparams
     params, statistics = state.agent
     named_gradients = jax.grad(lambda named: loss(Weights(named, statistics)))(network.unpack(params))
     gradients = network.pack(named_gradients, jnp)
-
     norms = jnp.sqrt(jnp.stack([gradient @ gradient for gradient in gradients]))
-    limited = jnp.where(hyper["joint_clip"], jnp.hypot(*norms), norms)
-    factors = jnp.where(limited > hyper["max_grad_norm"], hyper["max_grad_norm"] / limited, 1)
-    clipped = FlatParams(gradients.actor * factors[0], gradients.critic * factors[1])
-
-    directions, optimizer = ADAM.update(clipped, state.optimizer)
-    actor = params.actor - hyper["actor_lr"] * directions.actor
-    critic = params.critic - hyper["critic_lr"] * directions.critic
-    state = state.with_params(FlatParams(actor, critic))._replace(optimizer=optimizer)
-    return state, {"actor_grad_norm": norms[0], "critic_grad_norm": norms[1]}
+    factors = _clip_factor(jnp.where(hyper["joint_clip"], jnp.hypot(*norms), norms), hyper)
+    state = Adam().step("actor", gradients.actor * factors[0], state, state.optimizer.count, hyper)
+    state = Adam().step("critic", gradients.critic * factors[1], state, state.optimizer.count, hyper)
+    return counted(state), {"actor_grad_norm": norms[0], "critic_grad_norm": norms[1]}
 
 
 def step_one(
-    part: Literal["actor", "critic"],
-    gradients: FlatParams,
-    state: TrainState,
-    count: Array,
-    adam: optax.GradientTransformation,
-    hyper: Hyperparams,
+    part: Part, gradients: FlatParams, state: TrainState, count: Array, adam: Adam, hyper: Hyperparams
 ) -> tuple[TrainState, Array]:
     """A step of the actor or the critic alone, which has taken `count` before. Also gives the gradient's norm."""
-    params, optimizer = state.agent.params, state.optimizer
-    vector, gradient, mean, square = (getattr(x, part) for x in (params, gradients, optimizer.mu, optimizer.nu))
+    gradient = getattr(gradients, part)
     norm = jnp.sqrt(gradient @ gradient)
-    clipped = gradient * jnp.where(norm > hyper["max_grad_norm"], hyper["max_grad_norm"] / norm, 1)
-    direction, (_, mean, square) = adam.update(clipped, optax.ScaleByAdamState(count, mean, square))
-    optimizer = optimizer._replace(mu=optimizer.mu._replace(**{part: mean}), nu=optimizer.nu._replace(**{part: square}))
-    params = params._replace(**{part: vector - hyper[f"{part}_lr"] * direction})
-    return state.with_params(params)._replace(optimizer=optimizer), norm
+    return adam.step(part, gradient * _clip_factor(norm, hyper), state, count, hyper), norm
+
+
+def counted(state: TrainState) -> TrainState:
+    return state._replace(optimizer=state.optimizer._replace(count=state.optimizer.count + 1))
 
 
 def repeat(
@@ -59,3 +67,7 @@ def repeat(
     """A step for each entry along the first axis of `samples`, in one compiled loop. The metrics are averaged."""
     state, metrics = jax.lax.scan(one_step, state, samples)
     return state, {name: values.mean() for name, values in metrics.items()}
+
+
+def _clip_factor(norm: Array, hyper: Hyperparams) -> Array:
+    return jnp.where(norm > hyper["max_grad_norm"], hyper["max_grad_norm"] / norm, 1)

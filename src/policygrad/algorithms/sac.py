@@ -157,7 +157,7 @@ class SAC(OffPolicy):
         running = {name: optax.incremental_update(moments[name], params[name], MOMENTS_RATE) for name in moments}
         state, count = self._with(state, running), state.optimizer.count
         state, norm = optim.step_one("critic", network.pack(gradients, jnp), state, count, self._adam, hyper)
-        state = state._replace(optimizer=state.optimizer._replace(count=count + 1))
+        state = optim.counted(state)
         metrics |= {"critic_grad_norm": norm, "entropy": entropies.mean(), "spread": next_policy.spread.mean()}
         return self.follow(state, hyper), features, moments, metrics
 
@@ -184,9 +184,9 @@ class SAC(OffPolicy):
         return state._replace(own=state.own | {"actor_steps": count + 1}), norm
 
     @property
-    def _adam(self) -> optax.GradientTransformation:
+    def _adam(self) -> optim.Adam:
         """With no target network the targets move at every step, and much momentum would overshoot them."""
-        return optax.scale_by_adam(b1=0.9 if self.has_target_network else 0.5)
+        return optim.Adam(b1=0.9 if self.has_target_network else 0.5, eps=1e-8)
 
     def _greedy(self, weights: Weights, inputs: Arrays) -> Array:
         return self.network.policy(weights.params, self.network.features(weights, inputs)[0]).mode

@@ -63,7 +63,7 @@ class HostRunner:
         for time in range(noise.steps):
             if masked != (MASK in observations):  # at the first step, and when a first mask comes late
                 masked = MASK in observations
-                act = self._acting.bind(agent, masked)
+                act = self._acting.bind(agent, masked, self._envs.num_envs)
                 if masked:
                     record.expect_masks(self._actions.all_legal)
             inputs = record.keep_inputs(time, observations, memory, origin)
@@ -105,7 +105,7 @@ class HostRunner:
         while backlog.shortest < noise.steps:
             if masked != (MASK in before):
                 masked = MASK in before
-                act = self._acting.bind(agent, masked)
+                act = self._acting.bind(agent, masked, envs.num_envs)
             own_noise, is_real = _noise_after(played, noise), ~envs.resetting
             outputs = act(centred(before, self.origin) | own_noise.draws)
             self._observations, rewards, ends = envs.step(self._actions.members(outputs), everyone)

@@ -54,6 +54,8 @@ def write_mask(observations: HostArrays, index: int, mask: Any, actions: ActionS
             return
         num_envs = len(next(iter(observations.values())))
         observations[MASK] = np.tile(actions.all_legal, (num_envs, 1, 1))
+    if masks.copied_as_it_is(mask, observations[MASK][index], actions):
+        return
     legal = actions.all_legal if mask is None else masks.legal_choices(mask, actions)
     if not masks.leaves_a_choice(legal):
         if must_act:

@@ -18,6 +18,8 @@ from policygrad.spaces import masks
 from policygrad.spaces.masks import MASK
 from policygrad.spaces.observations import NUMBERS
 
+PLAIN_NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64])
+
 
 class SerialVectorEnv:
     def __init__(self, task: Task, num_envs: int, timeout: float, first: int = 0, lent: Sequence[Any] = ()) -> None:
@@ -64,12 +66,9 @@ class SerialVectorEnv:
                         raise BadInput("step returned None, not (observation, reward, terminated, truncated, info)")
                     observation, reward, terminated, truncated, info = result
                     writers[index](observation)
-                    rewards[index] = (
-                        reward
-                        if type(reward) is float and -LARGEST < reward < LARGEST
-                        else faults.checked_reward(reward)
-                    )
-                    if (info or expects_masks) and not terminated:
+                    is_plain = type(reward) in PLAIN_NUMBERS and -LARGEST < reward < LARGEST
+                    rewards[index] = reward if is_plain else faults.checked_reward(reward)
+                    if (expects_masks or (isinstance(info, dict) and MASK in info)) and not terminated:
                         self._read_mask(index, observation, info, must_act=not truncated)
                     if terminated or truncated:
                         final_obs = self._row(index)

@@ -8,9 +8,10 @@ import numpy as np
 from policygrad.arrays import HostArrays
 from policygrad.errors import BadInput
 from policygrad.inference.graph import Graph, Op
-from policygrad.inference.numpy_ops import OPS
+from policygrad.inference.numpy_ops import ELEMENTWISE, OPS
 
 Function = Callable[[HostArrays], HostArrays]
+MOST_REPEATED = 16_384
 
 
 class Runner:
@@ -32,13 +33,18 @@ class Runner:
 
         names = [*self._fixed, *graph.inputs, *(op.result for op in self._each_call)]
         places = {name: place for place, name in enumerate(names)}
+        self._broadcast = [places[name] for name in self._fixed if self._only_meets_rows(name)]
         self._outputs = [(name, places[result]) for name, result in graph.outputs.items()]
         self._steps = [
             (OPS[op.kind](**op.attributes), _getter([places[name] for name in op.operands])) for op in self._each_call
         ]
 
-    def bind(self, weights: HostArrays) -> Function:
+    def bind(self, weights: HostArrays, batch: int = 1) -> Function:
+        """With a `batch` above 1, it takes that size alone. NumPy starts three times as fast on equal shapes."""
         fixed, names, steps, outputs = self._fixed_values(weights), self._graph.inputs, self._steps, self._outputs
+        for place in self._broadcast if batch > 1 else ():
+            if fixed[place].ndim > 1 and len(fixed[place]) == 1 and batch * fixed[place].size <= MOST_REPEATED:
+                fixed[place] = fixed[place].repeat(batch, axis=0)
 
         def run(inputs: HostArrays) -> HostArrays:
             values = fixed + [inputs[name] for name in names]
@@ -52,6 +58,11 @@ class Runner:
         """The graph with these weights as its constants."""
         constants = dict(zip(self._fixed, self._fixed_values(weights)))
         return Graph(self._graph.inputs, self._each_call, self._graph.outputs, constants)
+
+    def _only_meets_rows(self, name: str) -> bool:
+        """Whether every use of a fixed value is elementwise."""
+        uses = (op.kind for op in self._each_call if name in op.operands)
+        return name not in self._graph.outputs.values() and all(kind in ELEMENTWISE for kind in uses)
 
     def _fixed_values(self, weights: HostArrays) -> list[np.ndarray]:
         known = weights | self._graph.constants

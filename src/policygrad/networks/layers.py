@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from policygrad.arrays import Array, Arrays, HostArrays, Shape
+from policygrad.networks.products import product
 
 RELU_GAIN = math.sqrt(2)
 ACTIVATIONS: dict[str, Callable[[Array], jax.Array]] = {
@@ -118,7 +119,7 @@ class Linear(Part):
         """`[batch, outputs]`."""
         total = params[f"{self.name}.bias"]
         if features.dense is not None:
-            total = features.dense @ params[f"{self.name}.weight"] + total
+            total = product(features.dense, params[f"{self.name}.weight"]) + total
         if features.categories is not None:
             total = features.categories.times(params[f"{self.name}.table"]) + total
         return total

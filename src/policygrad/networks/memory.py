@@ -8,6 +8,7 @@ import numpy as np
 
 from policygrad.arrays import Array, Arrays, HostArrays
 from policygrad.networks.layers import Features, Linear, Parameter, Part, Width, parameters_of
+from policygrad.networks.products import along_weight, product
 from policygrad.spaces.actions import CHOICES, RANGES, ActionSpec
 from policygrad.spaces.observations import ObservationSpec
 
@@ -68,19 +69,14 @@ class GRU(Part):
         """Arrays are `[length x sequences, ...]`, time first. Each sequence starts from its first stored state."""
         embedded = jax.nn.relu(self._embedding.apply(params, features.joined(inputs[PREVIOUS_ACTION])))
         gates = self._gates.apply(params, Features(embedded))
-
-        def step(hidden: Array, given: tuple[Array, Array]) -> tuple[Array, Array]:
-            gates, running = given
-            hidden = self._cell(params, gates, hidden * running)
-            return hidden, hidden
-
+        recurrent = params["memory.recurrent"]
         if length == 1:
-            hidden = self._cell(params, gates, inputs[HIDDEN])
+            hidden = _cell(gates, product(inputs[HIDDEN], recurrent), inputs[HIDDEN])
         else:
             gates, running, stored = (
                 x.reshape(length, -1, x.shape[1]) for x in (gates, inputs[RUNNING], inputs[HIDDEN])
             )
-            hidden = jax.lax.scan(step, stored[0], (gates, running))[1].reshape(-1, self.size)
+            hidden = _states(recurrent, gates, running, stored[0]).reshape(-1, self.size)
         state: Arrays = {HIDDEN: hidden, RUNNING: jnp.ones_like(inputs[RUNNING])}
         return Features(jnp.concatenate([embedded, hidden], axis=1)), state
 
@@ -94,12 +90,6 @@ class GRU(Part):
             parts.append(jnp.clip(actions[RANGES], -3, 3))
         return {PREVIOUS_ACTION: jnp.concatenate(parts, axis=1)}
 
-    def _cell(self, params: Arrays, gates: Array, hidden: Array) -> Array:
-        reset_in, keep_in, new_in = jnp.split(gates, 3, axis=1)
-        reset_own, keep_own, new_own = jnp.split(hidden @ params["memory.recurrent"], 3, axis=1)
-        reset, keep = jax.nn.sigmoid(reset_in + reset_own), jax.nn.sigmoid(keep_in + keep_own + KEEP_BIAS)
-        return keep * hidden + (1 - keep) * jnp.tanh(new_in + reset * new_own)
-
     @property
     def _embedding(self) -> Linear:
         inputs = self.inputs._replace(dense=self.inputs.dense + self.actions.outputs)
@@ -108,3 +98,43 @@ class GRU(Part):
     @property
     def _gates(self) -> Linear:
         return Linear("memory.gates", Width(self.size), 3 * self.size, gain=1)
+
+
+def _cell(from_input: Array, from_state: Array, hidden: Array) -> Array:
+    size = hidden.shape[1]
+    leaning = np.repeat(np.float32([0, KEEP_BIAS]), size)
+    reset, keep = jnp.split(jax.nn.sigmoid((from_input + from_state)[:, : 2 * size] + leaning), 2, axis=1)
+    new = jnp.tanh(from_input[:, 2 * size :] + reset * from_state[:, 2 * size :])
+    return new + keep * (hidden - new)
+
+
+def _unrolled(recurrent: Array, gates: Array, running: Array, first: Array, nudges: Array) -> Array:
+    """`[time, sequence, unit]`. The `nudges` are added to each step's product with `recurrent`."""
+
+    def step(hidden: Array, given: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        gates, running, nudge = given
+        hidden *= running
+        hidden = _cell(gates, hidden @ recurrent + nudge, hidden)
+        return hidden, hidden
+
+    return jax.lax.scan(step, first, (gates, running, nudges))[1]
+
+
+@jax.custom_jvp
+def _states(recurrent: Array, gates: Array, running: Array, first: Array) -> Array:
+    return _unrolled(recurrent, gates, running, first, jnp.zeros_like(gates))
+
+
+@_states.defjvp
+def _states_and_change(primals: tuple[Array, ...], changes: tuple[Array, ...]) -> tuple[Array, Array]:
+    """The recurrent weight's gradient becomes one product over all steps, in place of a product and a sum at each.
+
+    Stored states are data, so nothing flows into `first` or `running`.
+    """
+    recurrent, gates, running, first = primals
+    states, change_of = jax.linearize(
+        lambda gates, nudges: _unrolled(recurrent, gates, running, first, nudges), gates, jnp.zeros_like(gates)
+    )
+    earlier = jnp.concatenate([first[None], states[:-1]]) * running
+    nudges = along_weight(earlier.reshape(-1, len(recurrent)), changes[0])
+    return states, change_of(changes[1], nudges.reshape(gates.shape))

@@ -170,17 +170,24 @@ class ObservationSpec:
             for leaf, row in places:
                 leaf.write(leaf.pick(observation), row)
 
-        if not isinstance(self.space, spaces.Box) or len(self.space.shape) != 1:
-            return write
-        vector, declared = arrays[NUMBERS][index], (self.space.shape, self.space.dtype)
+        # The two usual cases, in a third of the time.
+        row, declared = places[0][1], (self.space.shape, self.space.dtype)
 
         def write_vector(observation: Any) -> None:
             if type(observation) is np.ndarray and (observation.shape, observation.dtype) == declared:
-                vector[:] = observation  # the usual case, in a third of the time
+                row[:] = observation
             else:
                 write(observation)
 
-        return write_vector
+        def write_index(observation: Any) -> None:
+            if type(observation) in (int, np.int64) and 0 <= observation < self.category_counts[0]:
+                row[0] = observation
+            else:
+                write(observation)
+
+        if isinstance(self.space, spaces.Discrete) and self.space.start == 0:
+            return write_index
+        return write_vector if isinstance(self.space, spaces.Box) and len(self.space.shape) == 1 else write
 
     def encode(self, observations: Any) -> HostArrays:
         """Arrays for a sequence of observations, or for a Dict or Tuple of arrays with the batch first."""
