@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from policygrad.experiments.executors import Executor, cores
+from policygrad.experiments.executors import Executor
 from policygrad.experiments.trials import Trial, fingerprint, folder_name, seed_trials
 from policygrad.runs.groups import Group
+from policygrad.runtime import cores
 from policygrad.training.plan import Plan
 
 ROOT = Path(__file__).parents[1]

@@ -15,7 +15,9 @@ STEPS, SEEDS, EPISODES = 102_400, range(100, 103), 50
 def theirs(env: str, seed: int) -> float:
     file = WORK / "defaults" / f"sb3-{env}-{seed}.json"
     if not file.exists():
-        result = peers.ask(peers.command("sb3", kind="defaults", env=env, seed=seed, steps=STEPS, episodes=EPISODES))
+        result = peers.ask(
+            peers.command("sb3", "run_sb3.py", kind="defaults", env=env, seed=seed, steps=STEPS, episodes=EPISODES)
+        )
         file.write_text(json.dumps(result))
     return json.loads(file.read_text())["greedy"]
 

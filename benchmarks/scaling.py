@@ -1,16 +1,22 @@
 """How time and memory scale with workers, cores and steps, and how long the analyses take. Run nothing else."""
 
+import contextlib
 import os
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 import policygrad
 from benchmarks import peers
 from benchmarks.common import INVENTORY, ROOT, pinned, publish, table
+from benchmarks.speed_shapes import SHAPES
 
 COMMAND = [sys.executable, "-m", "policygrad"]
 
@@ -44,11 +50,16 @@ def main() -> None:
 
 
 def _rows() -> list[list[str]]:
-    one, two = (
-        speed(f"{ROOT}/benchmarks/slow_task.py:Slow", "--steps", 6000, "--eval-episodes", 1, "--workers", n)
-        for n in (1, 2)
-    )
-    rows = [["1 and 2 workers, 1 ms of work a step", f"{one:,.0f} and {two:,.0f} steps a second", f"{two / one:.2f}"]]
+    slow = f"{ROOT}/benchmarks/slow_task.py:Slow", "--steps", 10_000, "--eval-episodes", 1
+    alone, *helped = (speed(*slow, "--workers", workers) for workers in (0, 2, "auto"))
+    rows = [
+        [
+            f"`workers` 0 and {workers}, 1 ms of work a step",
+            f"{alone:,.0f} and {x:,.0f} steps a second",
+            f"{x / alone:.2f}",
+        ]
+        for workers, x in zip((2, "auto"), helped)
+    ]
 
     for name, env, steps in (("compiled CartPole", "CartPole-v1", 400_000), ("the inventory task", INVENTORY, 100_000)):
         cost("train", env, "--steps", 1)  # fills the compilation cache
@@ -59,10 +70,7 @@ def _rows() -> list[list[str]]:
             for kind, unit, a, b in zip(("time", "peak memory"), ("s", "MB"), short, long)
         ]
 
-    for steps in (200_000, 1_000_000):
-        one, two = (cost("train", "CartPole-v1", "--seeds", 8, "--steps", steps, cores=n).seconds for n in (1, 2))
-        what = f"8 seeds of {steps:,} CartPole steps, on 1 and 2 cores"
-        rows.append([what, f"{one:.1f} and {two:.1f} s", f"{one / two:.2f}"])
+    rows += [_one_run_on_two_cores(), _seeds_on_two_cores(), _repeated_run()]
 
     for name, env in (("compiled CartPole", "CartPole-v1"), ("the inventory task", INVENTORY)):
         rounds = [[_speed_with(env, lam) for lam in (0.95, "auto")] for _ in range(6)]
@@ -75,6 +83,39 @@ def _rows() -> list[list[str]]:
     cost("train", "CartPole-v1", "--algo", "a2c", "--steps", 10_000 * 128, "--out", "long")
     rows.append(["`doctor` on 10,000 updates", f"{cost('doctor', 'long').seconds:.1f} s", ""])
     return rows
+
+
+def _one_run_on_two_cores() -> list[str]:
+    shape = SHAPES["HalfCheetah, 2 x 256"]
+    with contextlib.ExitStack() as stack:
+        job = {"env": shape.env, "settings": shape.settings, "steps": 100_000}
+        runs = [stack.enter_context(peers.warm("policygrad", cores, **job))[1] for cores in (1, 2)]
+        one, two = _medians(runs, 3)
+    what = "one HalfCheetah run of 100,000 steps, 2 x 256, on 1 and 2 cores"
+    return [what, f"{one:,.0f} and {two:,.0f} steps a second", f"{two / one:.2f}"]
+
+
+def _seeds_on_two_cores() -> list[str]:
+    arguments = "train", "CartPole-v1", "--seeds", 8, "--steps", 500_000
+    one, two = (cost(*arguments, cores=cores).seconds for cores in (1, 2))
+    return ["8 seeds of 500,000 CartPole steps, on 1 and 2 cores", f"{one:.1f} and {two:.1f} s", f"{one / two:.2f}"]
+
+
+def _repeated_run() -> list[str]:
+    imports = pinned(1, [sys.executable, "-c", "import jax, gymnasium"])
+    floor, ours = _medians(
+        [
+            lambda: timeit.timeit(lambda: subprocess.run(imports, check=True), number=1),
+            lambda: cost("train", "CartPole-v1", "--steps", 2048, cores=1).seconds,
+        ],
+        5,
+    )
+    what = "importing JAX and Gymnasium, and a repeated run of 2,048 steps"
+    return [what, f"{floor:.2f} and {ours:.2f} s", f"{ours / floor:.2f}"]
+
+
+def _medians(measurements: Sequence[Callable[[], float]], rounds: int) -> np.ndarray:
+    return np.median([[measure() for measure in measurements] for _ in range(rounds)], axis=0)
 
 
 def _speed_with(env: str, lam: float | str) -> float:

@@ -1,68 +1,61 @@
-"""Speed beside the peers, on one core. Run nothing else meanwhile."""
+"""Speed beside the peers on every shape, on one core. Run nothing else meanwhile."""
 
-import itertools
+import contextlib
 import os
 import sys
 import tempfile
 import time
 from typing import Any
 
+import numpy as np
+
 from benchmarks import peers
 from benchmarks.common import ROOT, pinned, processor, publish, table
+from benchmarks.speed_shapes import SHAPES, Shape
 from policygrad.report import figures
 
-ROWS = {
-    "16 x 128, 256, 4": {"num_envs": 16, "rollout_steps": 128, "minibatch_size": 256, "epochs": 4},
-    "1 x 2048, 64, 10": {"num_envs": 1, "rollout_steps": 2048, "minibatch_size": 64, "epochs": 10},
-}
-# Each contender's steps on the first row, for a second or two of work. The second row gets a quarter.
-CONTENDERS: dict[str, tuple[str, int, dict[str, Any]]] = {
-    "Stable-Baselines3": ("sb3", 16_384, {}),
-    "SBX": ("sbx", 32_768, {}),
-    "policygrad, Gymnasium": ("policygrad", 163_840, {"backend": "gymnasium"}),
-    "rejax": ("rejax", 819_200, {}),
-    "policygrad, compiled": ("policygrad", 819_200, {"backend": "compiled"}),
-}
-ROUNDS = 2  # a shared machine has slow minutes, which should not fall on one contender alone
-RATIOS = [
-    ("policygrad, compiled", "rejax"),
-    ("policygrad, Gymnasium", "Stable-Baselines3"),
-    ("policygrad, Gymnasium", "SBX"),
-]
+ROUNDS = 5  # a shared machine has slow moments, which should not fall on one contender alone
 
 
 def main() -> None:
     for peer in peers.REQUIREMENTS:
         peers.interpreter(peer)
-    speeds, versions = {name: [0.0] * len(ROWS) for name in CONTENDERS}, {}
-    for _, (index, shape), name in itertools.product(range(ROUNDS), enumerate(ROWS.values()), CONTENDERS):
-        peer, steps, extra = CONTENDERS[name]
-        result = peers.ask(pinned(1, peers.command(peer, kind="speed", steps=steps // 4**index, **shape, **extra)))
-        speeds[name][index], versions[name] = max(speeds[name][index], result["speed"]), result["version"]
-    limit = peers.ask(pinned(1, [sys.executable, ROOT / "benchmarks/peers/run_matmul.py"]))["flops"]
+    rows, ratios, versions = [], {}, {}
+    for name, shape in SHAPES.items():
+        speeds = _race(shape, versions)
+        ours = speeds.pop("policygrad")
+        limit = peers.ask(pinned(1, peers.command("policygrad", "limit.py", env=shape.env, settings=shape.settings)))
+        against = {peers.NAMES[peer]: float(np.median(ours / theirs)) for peer, theirs in speeds.items()}
+        ratios[name] = min(against.values())
+        cells = ", ".join(f"**{ratio:.1f}** x {peer}" for peer, ratio in against.items())
+        most = 1 / (limit["env"] + limit["arithmetic"])
+        costs = f"{1e6 * limit['env']:.0f} + {1e6 * limit['arithmetic']:.3g}"
+        rows.append([name, f"{np.median(ours):,.0f}", cells, costs, f"{np.median(ours) / most:.0%}"])
+        print(*rows[-1], flush=True)
+    header = [
+        "shape",
+        "steps a second",
+        "against each peer",
+        "limit: environment + arithmetic, µs a step",
+        "share of it",
+    ]
+    made_with = ", ".join(f"{peers.NAMES.get(peer, peer)} {version}" for peer, version in versions.items())
+    machine = f"{processor()}, {limit['flops'] / 1e9:.0f} GFLOPS a core"
+    publish("performance.md", "speed", f"{table(header, rows)}\nMeasured on: {machine}. Versions: {made_with}.\n")
+    (ROOT / "docs/images/speed.png").write_bytes(figures.render([_bars(ratios)], size=(8, 4)))
+    header = ["cores", "run", "seconds", "greedy return", "share of Stable-Baselines3's time"]
+    publish("performance.md", "whole-command", table(header, [*_whole_command(1), *_whole_command(2)]))
 
-    rows = [[f"{name} {versions[name]}", *(f"{speed:,.0f}" for speed in row)] for name, row in speeds.items()]
-    rows += [[f"**{a} / {b}**", *(f"**{x / y:.2f}**" for x, y in zip(speeds[a], speeds[b]))] for a, b in RATIOS]
-    shares = (
-        speed * _flops(shape["epochs"]) / limit for speed, shape in zip(speeds["policygrad, compiled"], ROWS.values())
-    )
-    rows.append([f"compiled, as a share of the core's {limit / 1e9:.0f} GFLOPS", *(f"{share:.0%}" for share in shares)])
-    publish("performance.md", "speed", f"{table(['steps a second', *ROWS], rows)}\nMeasured on: {processor()}.\n")
-    (ROOT / "docs/images/speed.png").write_bytes(figures.render([_bars(speeds, i) for i in range(2)], size=(5.5, 2.8)))
-    publish(
-        "performance.md",
-        "whole-command",
-        table(
-            ["cores", "run", "seconds", "greedy return", "share of Stable-Baselines3's time"],
-            [*_whole_command(1), *_whole_command(2)],
-        ),
-    )
 
-
-def _flops(epochs: int) -> int:
-    """Per step: both networks forwards once, then forwards and twice backwards in each epoch."""
-    forwards = 2 * (2 * (4 * 64 + 64 * 64) + 64 * 3)
-    return forwards * (1 + 3 * epochs)
+def _race(shape: Shape, versions: dict[str, str]) -> dict[str, np.ndarray]:
+    """Each contender's steps a second in each round."""
+    with contextlib.ExitStack() as stack:
+        contenders = {}
+        for peer, steps in shape.steps.items():
+            job = {"env": shape.env, "settings": shape.settings, "steps": steps}
+            versions[peer], contenders[peer] = stack.enter_context(peers.warm(peer, **job))
+        rounds = np.array([[one_round() for one_round in contenders.values()] for _ in range(ROUNDS)])
+    return dict(zip(contenders, rounds.T))
 
 
 def _whole_command(cores: int) -> list[list[Any]]:
@@ -71,11 +64,8 @@ def _whole_command(cores: int) -> list[list[Any]]:
         result = peers.ask(pinned(cores, arguments), **options)
         return time.perf_counter() - started, result.get("evaluation", result)["greedy"]
 
-    results = {
-        "Stable-Baselines3": timed(
-            peers.command("sb3", kind="zoo", env="CartPole-v1", steps=100_000, seed=0, episodes=20)
-        )
-    }
+    job = {"kind": "zoo", "env": "CartPole-v1", "steps": 100_000, "seed": 0, "episodes": 20}
+    results = {"Stable-Baselines3": timed(peers.command("sb3", "run_sb3.py", **job))}
     ours = [sys.executable, "-m", "policygrad", "train", "CartPole-v1", "--steps", "100000", "--json"]
     with tempfile.TemporaryDirectory() as folder:
         for name in ("policygrad, first run", "policygrad, second run"):
@@ -86,12 +76,12 @@ def _whole_command(cores: int) -> list[list[Any]]:
     ]
 
 
-def _bars(speeds: dict[str, list[float]], row: int) -> figures.Panel:
+def _bars(ratios: dict[str, float]) -> figures.Panel:
     def panel(axes: figures.Axes) -> None:
-        colours = [figures.colour(0 if "policygrad" in name else 7) for name in speeds]
-        bars = axes.barh(list(speeds), [speed[row] / 1000 for speed in speeds.values()], color=colours)
-        axes.bar_label(bars, fmt="%.3g", padding=3)
-        axes.set(title=list(ROWS)[row], xlabel="thousand steps a second, one core")
-        axes.margins(x=0.12)
+        axes.bar_label(axes.barh(list(ratios), list(ratios.values()), color=figures.colour(0)), fmt="%.1f", padding=3)
+        axes.axvline(1, color=figures.colour(6), linewidth=1)
+        axes.set(xlabel="times as fast as the fastest peer, one core")
+        axes.invert_yaxis()
+        axes.margins(x=0.08)
 
     return panel

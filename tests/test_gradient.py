@@ -196,7 +196,7 @@ def test_a_huge_critic_gradient_leaves_the_actor_its_own_clip():
         after, _ = optim.step(
             lambda weights: algorithm.loss(weights, batch, hyper), algorithm.network, learning.state, hyper
         )
-        return np.linalg.norm(after.optimizer.mu.actor)
+        return np.linalg.norm(after.optimizer.mean.actor)
 
     assert actor_step() > 1000 * actor_step(joint_clip=True)
 

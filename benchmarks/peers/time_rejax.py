@@ -1,4 +1,4 @@
-"""rejax's PPO on CartPole, with its evaluation switched off."""
+"""rejax's PPO, with its evaluation switched off."""
 
 import importlib.metadata
 import json
@@ -7,22 +7,28 @@ import time
 
 import jax
 from rejax import PPO
+from rounds import serve
 
 job = json.loads(sys.argv[1])
+settings = job["settings"]
 algorithm = PPO.create(
-    env="CartPole-v1",
+    env=job["env"],
     total_timesteps=job["steps"],
     eval_freq=job["steps"],
     skip_initial_evaluation=True,
-    num_envs=job["num_envs"],
-    num_steps=job["rollout_steps"],
-    num_epochs=job["epochs"],
-    num_minibatches=job["num_envs"] * job["rollout_steps"] // job["minibatch_size"],
-    agent_kwargs={"activation": "tanh", "hidden_layer_sizes": (64, 64)},
+    num_envs=settings["num_envs"],
+    num_steps=settings["rollout_steps"],
+    num_epochs=settings["epochs"],
+    num_minibatches=settings["num_envs"] * settings["rollout_steps"] // settings["minibatch_size"],
+    agent_kwargs={"activation": settings["activation"], "hidden_layer_sizes": tuple(settings["hidden"])},
 ).replace(eval_callback=lambda *_: ())
-train, seconds = jax.jit(algorithm.train), []
-for seed in range(4):
+train = jax.jit(algorithm.train)
+
+
+def one_round() -> float:
     started = time.perf_counter()
-    jax.block_until_ready(train(jax.random.PRNGKey(seed)))
-    seconds.append(time.perf_counter() - started)
-print(json.dumps({"version": importlib.metadata.version("rejax"), "speed": job["steps"] / min(seconds[1:])}))
+    jax.block_until_ready(train(jax.random.PRNGKey(0)))
+    return job["steps"] / (time.perf_counter() - started)
+
+
+serve(importlib.metadata.version("rejax"), one_round)

@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
 import cloudpickle
@@ -36,13 +36,15 @@ class ChildLost(RunFailed):
 class Child:
     """Builds `make()` in a new process. Each `send` calls one of its methods, and `receive` gives the result."""
 
-    def __init__(self, make: Callable[[], Any]) -> None:
+    def __init__(self, make: Callable[[], Any], inherited: Sequence[int] = ()) -> None:
+        """`inherited` are file descriptors, which stay open in the child under the same numbers."""
         first_request = cloudpickle.dumps(make)
         # Its own session keeps a terminal's Ctrl-C from the child: the parent decides how to stop.
         self._process = subprocess.Popen(
             [sys.executable, "-c", BOOT],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            pass_fds=inherited,
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )

@@ -7,11 +7,10 @@ from typing import Any, ClassVar, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from policygrad import estimators
 from policygrad.algorithms.cloning import Lesson, cloning_loss
-from policygrad.algorithms.state import Agent, Experience, Hyperparams, Report, Scalars, TrainState
+from policygrad.algorithms.state import AdamState, Agent, Experience, Hyperparams, Report, Scalars, TrainState
 from policygrad.arrays import Array, Arrays
 from policygrad.buffers.base import Buffer
 from policygrad.inference.noise import Noise, draw_noise
@@ -83,7 +82,7 @@ class Algorithm(ABC):
 
     def init(self, agent: Agent, num_envs: int) -> TrainState:
         zeros = FlatParams(*map(np.zeros_like, agent.params))
-        optimizer = optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros)
+        optimizer = AdamState(np.zeros((), np.int32), zeros, zeros)
         return TrainState(agent, optimizer, np.zeros(num_envs, np.float32), self.own_state(agent))
 
     def own_state(self, agent: Agent) -> dict[str, Array | FlatParams]:
@@ -132,7 +131,7 @@ class Algorithm(ABC):
     def imitation_loss(self, weights: Weights, lesson: Lesson, length: int) -> Array:
         """The errors in actions and values that cloning lessens, on `length` steps of several sequences."""
         outputs = self.network.apply(weights, lesson.inputs, length)
-        return (cloning_loss(outputs.heads, lesson.wanted) + optax.l2_loss(outputs.value, lesson.targets)).mean()
+        return (cloning_loss(outputs.heads, lesson.wanted) + (outputs.value - lesson.targets) ** 2 / 2).mean()
 
     def weights(self, agent: Agent) -> Weights:
         return Weights(self.network.unpack(agent.params), agent.statistics)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from policygrad import estimators
 from policygrad.algorithms import optim
@@ -57,7 +56,7 @@ class DQN(OffPolicy):
 
     def imitation_loss(self, weights: Weights, lesson: Lesson, length: int) -> Array:
         outputs = self.network.apply(weights, lesson.inputs)
-        errors = optax.l2_loss(action_values(outputs, lesson.taken[CHOICES]), lesson.targets)
+        errors = (action_values(outputs, lesson.taken[CHOICES]) - lesson.targets) ** 2 / 2
         return (errors + margin_loss(outputs.heads["logits"], lesson.wanted[CHOICES], MARGIN)).mean()
 
     def update(
@@ -71,7 +70,7 @@ class DQN(OffPolicy):
 
             def loss(weights: Weights) -> Array:
                 outputs = self.network.apply(weights, batch.inputs)
-                errors = optax.l2_loss(action_values(outputs, batch.actions[CHOICES]), td_targets)
+                errors = (action_values(outputs, batch.actions[CHOICES]) - td_targets) ** 2 / 2
                 if self.imitates:
                     cloned = self._best_choices(self.kept(state, "clone"), batch.inputs)
                     errors += hyper["anchor"] * margin_loss(outputs.heads["logits"], cloned, MARGIN)

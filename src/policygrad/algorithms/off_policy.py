@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import jax.numpy as jnp
-import optax
 
+from policygrad.algorithms import optim
 from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.state import Agent, Hyperparams, TrainState
 from policygrad.arrays import Array
@@ -45,7 +45,12 @@ class OffPolicy(Algorithm):
 
     def follow(self, state: TrainState, hyper: Hyperparams) -> TrainState:
         """Move the target network towards the learned one."""
-        target = optax.incremental_update(state.agent.params, self.kept(state, "target").params, hyper["target_rate"])
+        target = FlatParams(
+            *(
+                optim.towards(old, new, hyper["target_rate"])
+                for old, new in zip(state.own["target"], state.agent.params)
+            )
+        )
         return state._replace(own=state.own | {"target": target})
 
     def unit_for_rare_rewards(self, statistics: Statistics) -> Array:

@@ -5,9 +5,8 @@ from typing import Literal, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-import optax
 
-from policygrad.algorithms.state import Hyperparams, TrainState
+from policygrad.algorithms.state import AdamState, Hyperparams, TrainState
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.actor_critic import ActorCritic, FlatParams, Weights
 
@@ -17,7 +16,7 @@ Part = Literal["actor", "critic"]
 
 
 class Adam(NamedTuple):
-    """Written out, since folding the bias corrections into two numbers saves half of Optax's divisions."""
+    """Its bias corrections are folded into two numbers, which leaves one division for each weight."""
 
     b1: float = 0.9
     b2: float = 0.999
@@ -26,13 +25,13 @@ class Adam(NamedTuple):
     def step(self, part: Part, gradient: Array, state: TrainState, count: Array, hyper: Hyperparams) -> TrainState:
         """`count` is the number of steps that this part has taken before."""
         params, optimizer = state.agent.params, state.optimizer
-        vector, mean, square = (getattr(vectors, part) for vectors in (params, optimizer.mu, optimizer.nu))
-        mean, square = mean + (1 - self.b1) * (gradient - mean), square + (1 - self.b2) * (gradient**2 - square)
+        vector, mean, square = (getattr(vectors, part) for vectors in (params, optimizer.mean, optimizer.square))
+        mean, square = towards(mean, gradient, 1 - self.b1), towards(square, gradient**2, 1 - self.b2)
         correction = jnp.sqrt(1 - self.b2 ** (count + 1))
         rate = hyper[f"{part}_lr"] * correction / (1 - self.b1 ** (count + 1))
         vector = vector - rate * mean / (jnp.sqrt(square) + self.eps * correction)
-        moments = optimizer.mu._replace(**{part: mean}), optimizer.nu._replace(**{part: square})
-        state = state._replace(optimizer=optax.ScaleByAdamState(optimizer.count, *moments))
+        moments = optimizer.mean._replace(**{part: mean}), optimizer.square._replace(**{part: square})
+        state = state._replace(optimizer=AdamState(optimizer.steps, *moments))
         return state.with_params(params._replace(**{part: vector}))
 
 
@@ -43,8 +42,8 @@ def step(loss: Loss, network: ActorCritic, state: TrainState, hyper: Hyperparams
     gradients = network.pack(named_gradients, jnp)
     norms = jnp.sqrt(jnp.stack([gradient @ gradient for gradient in gradients]))
     factors = _clip_factor(jnp.where(hyper["joint_clip"], jnp.hypot(*norms), norms), hyper)
-    state = Adam().step("actor", gradients.actor * factors[0], state, state.optimizer.count, hyper)
-    state = Adam().step("critic", gradients.critic * factors[1], state, state.optimizer.count, hyper)
+    state = Adam().step("actor", gradients.actor * factors[0], state, state.optimizer.steps, hyper)
+    state = Adam().step("critic", gradients.critic * factors[1], state, state.optimizer.steps, hyper)
     return counted(state), {"actor_grad_norm": norms[0], "critic_grad_norm": norms[1]}
 
 
@@ -57,8 +56,12 @@ def step_one(
     return adam.step(part, gradient * _clip_factor(norm, hyper), state, count, hyper), norm
 
 
+def towards(old: Array, new: Array, rate: Array | float) -> Array:
+    return (1 - rate) * old + rate * new
+
+
 def counted(state: TrainState) -> TrainState:
-    return state._replace(optimizer=state.optimizer._replace(count=state.optimizer.count + 1))
+    return state._replace(optimizer=state.optimizer._replace(steps=state.optimizer.steps + 1))
 
 
 def repeat(

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from policygrad import estimators
 from policygrad.algorithms import optim
@@ -113,7 +112,7 @@ class SAC(OffPolicy):
             # The actor meets the critics as they were for this minibatch, whose moments are known.
             given = weights.params | moments, features, batch.inputs, samples.noise, hyper
             state, actor_grad_norm = jax.lax.cond(
-                state.optimizer.count % self.actor_every == 0,
+                state.optimizer.steps % self.actor_every == 0,
                 lambda state: self._actor_step(state, *given),
                 lambda state: (state, 0.0),
                 state,
@@ -154,8 +153,8 @@ class SAC(OffPolicy):
             return squared.sum(), (features, moments, {"td_error": jnp.sqrt(squared.mean())})
 
         gradients, (features, moments, metrics) = jax.grad(loss, has_aux=True)(params)
-        running = {name: optax.incremental_update(moments[name], params[name], MOMENTS_RATE) for name in moments}
-        state, count = self._with(state, running), state.optimizer.count
+        running = {name: optim.towards(params[name], moments[name], MOMENTS_RATE) for name in moments}
+        state, count = self._with(state, running), state.optimizer.steps
         state, norm = optim.step_one("critic", network.pack(gradients, jnp), state, count, self._adam, hyper)
         state = optim.counted(state)
         metrics |= {"critic_grad_norm": norm, "entropy": entropies.mean(), "spread": next_policy.spread.mean()}

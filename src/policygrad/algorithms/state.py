@@ -8,7 +8,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.actor_critic import FlatParams
@@ -26,9 +25,16 @@ class Agent(NamedTuple):
     statistics: Statistics
 
 
+class AdamState(NamedTuple):
+    steps: Array
+    mean: FlatParams
+    """Of recent gradients."""
+    square: FlatParams
+
+
 class TrainState(NamedTuple):
     agent: Agent
-    optimizer: optax.ScaleByAdamState
+    optimizer: AdamState
     running_returns: Array
     """`[env]`: the discounted sum of rewards so far, whose size is the reward's unit."""
     own: dict[str, Array | FlatParams]

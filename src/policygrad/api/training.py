@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from policygrad import runtime
 from policygrad.api.policies import load
 from policygrad.api.progress import Remark, progress_bar, show_finding
 from policygrad.doctor.live import Watch
@@ -19,6 +20,7 @@ from policygrad.runs.history import History
 from policygrad.runs.log import Callback
 from policygrad.settings import Settings, read_config
 from policygrad.training import jobs
+from policygrad.training.cores import Cores
 from policygrad.training.plan import Plan
 
 
@@ -106,7 +108,7 @@ def train(
     path = Path(out).expanduser() if out is not None else fresh_path(plan.task.name, plan.settings.algo)
     check_free(path)
     with _watching(callback, progress) as watchers:
-        return Run.of(jobs.start(plan, path, watchers))
+        return Run.of(jobs.start(plan, path, watchers, _cores(callback)))
 
 
 def resume(
@@ -115,7 +117,12 @@ def resume(
     """Go on from the last checkpoint. `steps` is the new total."""
     folder = RunFolder(run)
     with _watching(callback, progress) as watchers:
-        return Run.of(folder, resumed_from=jobs.resume(folder, env, settings, watchers))
+        return Run.of(folder, resumed_from=jobs.resume(folder, env, settings, watchers, cores=_cores(callback)))
+
+
+def _cores(callback: Callback | None) -> Cores:
+    """A callback may reach into the environment's module, as a curriculum does. So then its copies stay here."""
+    return Cores(runtime.cores(), 1 if callback else runtime.cores())
 
 
 def plan_run(env: Any, config: Path | str | None, preset: str | None, settings: dict[str, Any]) -> Plan:

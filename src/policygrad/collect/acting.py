@@ -67,7 +67,7 @@ class HostActing:
         self.program = Program(_act_for_agent, algorithm) if compiled else None
 
     def bind(self, agent: Agent, masked: bool, batch: int = 1) -> Act:
-        """From `batch` rows of inputs and noise to the actions, the next memory, and the extras under the prefix `EXTRA`."""
+        """From `batch` rows of inputs and noise to the actions, the next memory, and extras prefixed with `EXTRA`."""
         if (program := self.program) is None:
             return _numpy_runner(self._algorithm, masked).bind(named_weights(self._algorithm, agent), batch)
         return lambda inputs: {name: np.asarray(x) for name, x in program(agent, inputs, variant=masked).items()}

@@ -9,7 +9,7 @@ from typing import Any
 
 from policygrad.errors import BadInput
 from policygrad.experiments.compare import compare, in_words
-from policygrad.experiments.executors import Executor, cores
+from policygrad.experiments.executors import Executor
 from policygrad.experiments.trials import (
     Trial,
     check_count,
@@ -22,6 +22,7 @@ from policygrad.experiments.trials import (
 from policygrad.runs import journal
 from policygrad.runs.folder import RunPath
 from policygrad.runs.groups import Group
+from policygrad.runtime import cores
 from policygrad.settings import canonical
 from policygrad.training.auditing import audit_runs
 from policygrad.training.plan import Plan

@@ -3,17 +3,12 @@
 import contextlib
 import dataclasses
 import itertools
-import os
 from collections.abc import Callable, Iterator, Sequence
 
 from policygrad import runtime
 from policygrad.experiments.pools import LocalPool, Pool
 from policygrad.experiments.trials import MAX_TRIALS, Trial
 from policygrad.training.plan import Plan
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclasses.dataclass
@@ -41,14 +36,14 @@ class Executor:
             from policygrad.experiments.cluster import RayPool
 
             return RayPool(self.ray)
-        return LocalPool(min(self.jobs or max(1, cores() // max(1, cores_each)), most))
+        return LocalPool(min(self.jobs or max(1, runtime.cores() // max(1, cores_each)), most))
 
     def _finishing(self, trials: list[Trial]) -> Iterator[Trial | None]:
         batched = not self.ray and (runtime.has_accelerator() if self.batched is None else self.batched)
         if batched and all(trial.run.info["backend"] == "compiled" for trial in trials):
             yield from _batched(trials)
             return
-        with contextlib.closing(self.pool(trials[0].run.settings.workers, len(trials))) as pool:
+        with contextlib.closing(self.pool(trials[0].run.settings.worker_count, len(trials))) as pool:
             for trial in trials:
                 pool.submit(trial)
             for _ in trials:

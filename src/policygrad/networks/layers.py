@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from policygrad.arrays import Array, Arrays, HostArrays, Shape
-from policygrad.networks.products import product
 
 RELU_GAIN = math.sqrt(2)
 ACTIVATIONS: dict[str, Callable[[Array], jax.Array]] = {
@@ -119,7 +118,7 @@ class Linear(Part):
         """`[batch, outputs]`."""
         total = params[f"{self.name}.bias"]
         if features.dense is not None:
-            total = product(features.dense, params[f"{self.name}.weight"]) + total
+            total = features.dense @ params[f"{self.name}.weight"] + total
         if features.categories is not None:
             total = features.categories.times(params[f"{self.name}.table"]) + total
         return total

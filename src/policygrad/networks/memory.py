@@ -8,7 +8,6 @@ import numpy as np
 
 from policygrad.arrays import Array, Arrays, HostArrays
 from policygrad.networks.layers import Features, Linear, Parameter, Part, Width, parameters_of
-from policygrad.networks.products import along_weight, product
 from policygrad.spaces.actions import CHOICES, RANGES, ActionSpec
 from policygrad.spaces.observations import ObservationSpec
 
@@ -71,7 +70,7 @@ class GRU(Part):
         gates = self._gates.apply(params, Features(embedded))
         recurrent = params["memory.recurrent"]
         if length == 1:
-            hidden = _cell(gates, product(inputs[HIDDEN], recurrent), inputs[HIDDEN])
+            hidden = _cell(gates, inputs[HIDDEN] @ recurrent, inputs[HIDDEN])
         else:
             gates, running, stored = (
                 x.reshape(length, -1, x.shape[1]) for x in (gates, inputs[RUNNING], inputs[HIDDEN])
@@ -102,7 +101,7 @@ class GRU(Part):
 
 def _cell(from_input: Array, from_state: Array, hidden: Array) -> Array:
     size = hidden.shape[1]
-    leaning = np.repeat(np.float32([0, KEEP_BIAS]), size)
+    leaning = np.repeat(np.array([0, KEEP_BIAS], np.float32), size)
     reset, keep = jnp.split(jax.nn.sigmoid((from_input + from_state)[:, : 2 * size] + leaning), 2, axis=1)
     new = jnp.tanh(from_input[:, 2 * size :] + reset * from_state[:, 2 * size :])
     return new + keep * (hidden - new)
@@ -136,5 +135,5 @@ def _states_and_change(primals: tuple[Array, ...], changes: tuple[Array, ...]) -
         lambda gates, nudges: _unrolled(recurrent, gates, running, first, nudges), gates, jnp.zeros_like(gates)
     )
     earlier = jnp.concatenate([first[None], states[:-1]]) * running
-    nudges = along_weight(earlier.reshape(-1, len(recurrent)), changes[0])
+    nudges = earlier.reshape(-1, len(recurrent)) @ changes[0]
     return states, change_of(changes[1], nudges.reshape(gates.shape))

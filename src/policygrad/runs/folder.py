@@ -22,7 +22,7 @@ from policygrad.runs.checkpoints import FORMAT
 from policygrad.runs.files import Damaged, read_json, write_json, writing
 from policygrad.settings import Settings, Traits, validate
 
-LIBRARIES = ("policygrad", "jax", "jaxlib", "optax", "gymnasium", "numpy")
+LIBRARIES = ("policygrad", "jax", "jaxlib", "gymnasium", "numpy")
 
 RunPath = str | os.PathLike[str]
 """A run folder's path, or the `Run` that stands for it."""

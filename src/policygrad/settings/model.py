@@ -189,8 +189,8 @@ class Settings(BaseModel):
     target_entropy: Annotated[Number, Field(ge=-1000, le=1000)] = -0.5
     """The entropy that SAC steers towards, for each entry of the action. Uniform actions have 0.69."""
 
-    workers: Annotated[Count, Field(ge=0, le=256)] = 0
-    """Processes that step the environments. With 0, the trainer steps them itself."""
+    workers: Annotated[Annotated[Count, Field(ge=0, le=256)] | Literal["auto"], AnyCase] = "auto"
+    """Processes that step the environments. With 0, the trainer alone does. With `auto`, they join in if that pays."""
     worker_timeout: Annotated[Positive, Field(le=10**6)] = 60.0
     """Seconds that one step or reset of the environment may take, with or without workers."""
     checkpoint_seconds: Annotated[Number, Field(ge=0)] = 30.0
@@ -219,6 +219,11 @@ class Settings(BaseModel):
     """Experiment on the environment for a second or so before training. Turn it off for real hardware."""
     tensorboard: bool = False
     """Also log to TensorBoard, in the run folder."""
+
+    @property
+    def worker_count(self) -> int:
+        """The workers that were asked for by number."""
+        return 0 if self.workers == "auto" else self.workers
 
     @property
     def batch_size(self) -> int:

@@ -28,13 +28,13 @@ def conflict(kind: type[Algorithm], task: Task, settings: Settings) -> str | Non
         return f"network cnn needs an observation of two to four axes, and {task.name} has none. Use --network auto"
     if task.num_envs and (reason := _vector_conflict(task, settings)):
         return f"{task.name} is a vector environment{reason}"
-    if not task.copyable and (settings.num_envs > 1 or settings.workers):
+    if not task.copyable and (settings.num_envs > 1 or settings.worker_count):
         return (
             f"This instance of {task.name} cannot be copied. Set num_envs=1 and no workers, or pass a function that "
             "makes a new one"
         )
-    if settings.workers > settings.num_envs:
-        return f"{settings.workers} workers cannot share {settings.num_envs} environments. Use fewer"
+    if settings.worker_count > settings.num_envs:
+        return f"{settings.worker_count} workers cannot share {settings.num_envs} environments. Use fewer"
     if (figure := settings.best_by.removeprefix("-")) != "return" and not figure.startswith("info/"):
         return f"best_by cannot be {settings.best_by}. Give return, or a figure from info, as in info/{figure}"
     return None
@@ -50,7 +50,7 @@ def _hindsight_conflict(task: Task, settings: Settings) -> str | None:
 
 
 def _vector_conflict(task: Task, settings: Settings) -> str | None:
-    if settings.workers:
+    if settings.worker_count:
         return ", which steps its copies itself. Leave workers out, or pass a single environment"
     if settings.num_envs != task.num_envs:
         return f" of {task.num_envs} copies, and num_envs is {settings.num_envs}. Make them equal"
@@ -60,9 +60,9 @@ def _vector_conflict(task: Task, settings: Settings) -> str | None:
 
 
 def choose_backend(task: Task, settings: Settings) -> str:
-    if settings.backend == "gymnasium" or (settings.backend == "auto" and settings.workers):
+    if settings.backend == "gymnasium" or (settings.backend == "auto" and settings.worker_count):
         return "gymnasium"
-    if settings.workers:
+    if settings.worker_count:
         raise BadInput("The compiled back end has no workers. Leave workers out, or use --backend gymnasium.")
     if task.compiles:
         return "compiled"

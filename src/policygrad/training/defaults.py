@@ -57,4 +57,4 @@ def _fitted_to(task: Task, resolved: Resolved) -> dict[str, Any]:
         return fitted | {"num_envs": task.num_envs}
     if not task.copyable:
         return {"num_envs": 1, "rollout_steps": settings.batch_size} | fitted
-    return fitted | ({"num_envs": settings.workers} if settings.workers > settings.num_envs else {})
+    return fitted | ({"num_envs": settings.worker_count} if settings.worker_count > settings.num_envs else {})

@@ -19,6 +19,7 @@ from policygrad.runs.log import Callback
 from policygrad.settings import canonical
 from policygrad.training.auditing import audit_runs
 from policygrad.training.closing import rehearse
+from policygrad.training.cores import ONE_CORE, Cores
 from policygrad.training.loop import run_to_end
 from policygrad.training.plan import Plan
 from policygrad.training.trainer import Trainer
@@ -31,14 +32,15 @@ def _unwatched(_: RunFolder) -> tuple[Sequence[Callback], Callable[[int, int], N
     return (), lambda done, total: None
 
 
-def start(plan: Plan, path: Path, watchers: Watchers = _unwatched) -> RunFolder:
+def start(plan: Plan, path: Path, watchers: Watchers = _unwatched, cores: Cores = ONE_CORE) -> RunFolder:
     new_parents = [folder for folder in path.parents if not folder.exists()]
     run = plan.create(path)
     try:
         with run.locked():
+            cores.start_threads(plan)
             rehearse(plan)
             audit_runs(plan, [run])
-            with Trainer.open(run, plan) as trainer:
+            with Trainer.open(run, plan, cores=cores.for_environments) as trainer:
                 trainer.watch(*watchers(run))
                 run_to_end(trainer)
     except Exception:
@@ -58,16 +60,18 @@ def resume(
     watchers: Watchers = _unwatched,
     wait: bool = False,
     code: NamedCode | None = None,
+    cores: Cores = ONE_CORE,
 ) -> int:
     """Returns the step that it went on from. With `wait`, another process that trains the run may finish first."""
     if _is_done(run, changes) and _is_whole(run):
         return int(run.summary["steps"])
     with run.locked(wait):
         plan, saved, steps = _onward(run, env, changes, code)
+        cores.start_threads(plan)
         rehearse(plan)
         if not (isinstance(env, Source) and read_audit(run)):  # a trial's planner may have audited it
             audit_runs(plan, [run])
-        with Trainer.open(run, plan, saved) as trainer:
+        with Trainer.open(run, plan, saved, cores.for_environments) as trainer:
             if _is_done(run, changes) and steps == run.summary["steps"]:
                 trainer.saver.save()  # which writes a damaged policy file again
                 return steps

@@ -120,7 +120,7 @@ class Plan:
                 raise BadInput(f"{reason}. Leave it out.")
         task = open_recorded(run, env, new)
         pinned = new.model_copy(update={"backend": run.info["backend"]}) if new.backend == "auto" else new
-        if pinned.backend != run.info["backend"] or (pinned.backend == "compiled" and new.workers):
+        if pinned.backend != run.info["backend"] or (pinned.backend == "compiled" and new.worker_count):
             raise BadInput(f"The back end is {run.info['backend']}, and cannot change within a run. {onward}")
         code = objects | _code_of(run, old, skip=changes.keys() - {"eval_env_args"}) if code is None else code
         plan = cls.checked(task, pinned, run.info["preset"], code, changes)

@@ -5,10 +5,9 @@ from typing import Any
 
 import jax
 import numpy as np
-import optax
 
 from policygrad.algorithms.base import Algorithm
-from policygrad.algorithms.state import TrainState
+from policygrad.algorithms.state import AdamState, TrainState
 from policygrad.arrays import Array, HostArrays
 from policygrad.collect.acting import agent_from, named_weights
 from policygrad.collect.compiled import CompiledState
@@ -39,7 +38,7 @@ class Progress:
     def to_saved(self, algorithm: Algorithm) -> Saved:
         """What a checkpoint holds besides its policy, which has the agent itself, and the buffer."""
         optimizer = self.state.optimizer
-        entries = {"adam/count": optimizer.count, "adam/mean": optimizer.mu, "adam/square": optimizer.nu}
+        entries = {"adam/count": optimizer.steps, "adam/mean": optimizer.mean, "adam/square": optimizer.square}
         entries |= {"running_returns": self.state.running_returns}
         entries |= {f"own/{name}": value for name, value in self.state.own.items()}
         tensors: HostArrays = {}
@@ -81,7 +80,7 @@ class Progress:
         fresh, weights = self.state, named_weights(algorithm, self.state.agent)
         state = TrainState(
             agent_from(algorithm, {name: take(name, like) for name, like in weights.items()}),
-            optax.ScaleByAdamState(*map(take, ("adam/count", "adam/mean", "adam/square"), fresh.optimizer)),
+            AdamState(*map(take, ("adam/count", "adam/mean", "adam/square"), fresh.optimizer)),
             take("running_returns", fresh.running_returns),
             {name: take(f"own/{name}", like) for name, like in fresh.own.items()},
         )

@@ -68,12 +68,12 @@ class Trainer:
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, run: RunFolder, plan: Plan, saved: Saved | None = None) -> Iterator["Trainer"]:
+    def open(cls, run: RunFolder, plan: Plan, saved: Saved | None = None, cores: int = 1) -> Iterator["Trainer"]:
         with contextlib.ExitStack() as stack:
             envs = None
             if plan.backend == "gymnasium":
                 on_host = plan.settings.model_copy(update={"backend": "gymnasium"})
-                envs = stack.enter_context(open_vector_env(plan.task, plan.settings.num_envs, on_host))
+                envs = stack.enter_context(open_vector_env(plan.task, plan.settings.num_envs, on_host, cores))
             trainer = cls(run, plan, envs, stack.enter_context(open_buffer(plan, envs)), saved)
             stack.callback(trainer.log.close)
             stack.callback(trainer.selector.close)

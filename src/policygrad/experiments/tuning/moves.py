@@ -37,7 +37,7 @@ def moves(plan: Plan) -> dict[str, Changes]:
             "num_envs": num_envs,
         }
 
-    fewer_envs = max(now.num_envs // 2, now.workers, min(now.num_envs, 2))
+    fewer_envs = max(now.num_envs // 2, now.worker_count, min(now.num_envs, 2))
     # The algorithms that learn from replay differ most from the usual one, and only they have hindsight for goals.
     replaying = {f"the algorithm {name}": {"algo": name} for name, x in ALGORITHMS.items() if not x.traits.on_policy}
     return {

@@ -78,7 +78,7 @@ def _search(
         doing = "searching" if record.challenger is None else "judging the best against the defaults"
         show(total - search.budget.left - closing, total, f"{len(record.outcomes())} candidates tried, {doing}")
 
-    pool = executor.pool(proposer.plan(records.DEFAULTS).settings.workers)
+    pool = executor.pool(proposer.plan(records.DEFAULTS).settings.worker_count)
     record.slots = pool.slots
     is_interrupted = False
     try:

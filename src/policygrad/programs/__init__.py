@@ -8,6 +8,8 @@ from typing import Any
 import jax
 
 from policygrad import runtime
+from policygrad.programs import cpu_rules
+from policygrad.programs.rewriting import rewritten
 
 
 class Program:
@@ -37,5 +39,8 @@ class Program:
 def _compile(
     function: Callable[..., Any], static: tuple[Hashable, ...], x64: bool, tree: Any, shapes: tuple[Any, ...]
 ) -> Any:
+    function = functools.partial(function, *static)
+    if runtime.platform() == "cpu":
+        function = rewritten(function, cpu_rules.RULES)
     with jax.enable_x64(x64), runtime.caching():
-        return runtime.jit(functools.partial(function, *static)).lower(*jax.tree.unflatten(tree, shapes)).compile()
+        return runtime.jit(function).lower(*jax.tree.unflatten(tree, shapes)).compile()

@@ -1,0 +1,164 @@
+"""A helper process with a share of the copies, and the quick channel to it.
+
+A step may take a tenth of a millisecond. So both ends spin briefly before they sleep, and arrays travel as bare bytes.
+"""
+
+import contextlib
+import multiprocessing
+import os
+import pickle
+import select
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from policygrad.envs.serial import SerialVectorEnv
+from policygrad.envs.vector import TimeStep
+from policygrad.errors import EnvironmentFault, PolicygradError
+from policygrad.processes import GRACE_SECONDS, Child
+from policygrad.spaces.masks import MASK
+
+SPIN_SECONDS = 0.001
+# Fewer steps say too little about a helper's speed.
+TIMED_STEPS = 16
+Call = tuple[Sequence[Any], Sequence[int] | None]
+"""A step's actions and active copies, or a reset's seeds and None."""
+
+
+class Replayed(NamedTuple):
+    """Where some calls have led a share."""
+
+    last: TimeStep
+    reward_totals: np.ndarray
+    seconds_per_step: float
+
+    def matches(self, other: "Replayed") -> bool:
+        mine, theirs = self.last.observations, other.last.observations
+        names = [name for name in mine if name != MASK or name in theirs]
+        same = all(np.array_equal(mine[name], theirs[name]) for name in names)
+        return same and np.array_equal(self.reward_totals, other.reward_totals)
+
+
+def part_of(call: Call, copies: range) -> Call:
+    values, active = call
+    own = None if active is None else [index - copies.start for index in active if index in copies]
+    return values[copies.start : copies.stop], own
+
+
+class Helper:
+    def __init__(self, name: str, make: Callable[[], SerialVectorEnv], copies: range, timeout: float) -> None:
+        self.copies, self.rows = copies, slice(copies.start, copies.stop)
+        self._name, self._patience = name, 2 * timeout * len(copies) + GRACE_SECONDS  # a step and a reset each
+        ours, theirs = multiprocessing.Pipe()
+        with theirs:
+            self._channel, self._child = _Channel(ours), Child(_Server, inherited=[theirs.fileno()])
+            try:
+                self._child.send("serve", make, theirs.fileno())
+            except BaseException:
+                self.close(abruptly=True)
+                raise
+
+    def replay(self, calls: Sequence[Call]) -> None:
+        self._channel.send(("replay", [part_of(call, self.copies) for call in calls]))
+
+    def send(self, call: Call) -> None:
+        values, active = part_of(call, self.copies)
+        self._channel.send(("call", (_bare(values), active)))
+
+    def has_answered(self) -> bool:
+        return self._channel.is_ready(0)
+
+    def replayed(self) -> Replayed:
+        return self._answer(0)
+
+    def receive(self, step: int) -> TimeStep:
+        observations, rewards, ends = self._answer(step)
+        return TimeStep({name: _dressed(array) for name, array in observations.items()}, _dressed(rewards), ends)
+
+    def close(self, abruptly: bool) -> None:
+        self._channel.connection.close()
+        self._child.close(0 if abruptly else GRACE_SECONDS)
+
+    def _answer(self, step: int) -> Any:
+        try:
+            if self._channel.is_ready(self._patience):
+                answer = self._channel.receive()
+                if isinstance(answer, PolicygradError):
+                    raise answer
+                return answer
+            what = "hung. If it is only slow, raise worker_timeout"
+        except (EOFError, OSError):
+            what = "died. Try it with workers 0"
+        raise EnvironmentFault(
+            f"{self._name} failed at step {step}: the worker (process {self._child.pid}) with copies "
+            f"{self.copies.start} to {self.copies.stop - 1} {what}."
+        )
+
+
+class _Server:
+    """The helper's side."""
+
+    def serve(self, make: Callable[[], SerialVectorEnv], descriptor: int) -> None:
+        os.set_inheritable(descriptor, False)  # a simulator that the copies start must not keep the channel open
+        channel = _Channel(Connection(descriptor))
+        with channel.connection, contextlib.closing(make()) as envs, contextlib.suppress(EOFError, OSError):
+            self._envs = envs
+            self._reward_totals = np.zeros(self._envs.num_envs)
+            channel.send(None)
+            while channel.is_ready(None):
+                method, given = channel.receive()
+                try:
+                    channel.send(self._replay(given) if method == "replay" else self._result(given))
+                except PolicygradError as error:
+                    channel.send(error)
+
+    def _result(self, call: Call) -> tuple[Any, ...]:
+        observations, rewards, ends = self._do((_dressed(call[0]), call[1]))
+        return {name: _bare(array) for name, array in observations.items()}, _bare(rewards), ends
+
+    def _replay(self, calls: Sequence[Call]) -> Replayed:
+        seconds = []
+        for call in calls:
+            started = time.perf_counter()
+            last = self._do(call)
+            seconds.append(time.perf_counter() - started)
+            self._reward_totals += last.rewards
+        return Replayed(last, self._reward_totals, statistics.fmean(seconds[1:]) if len(calls) > TIMED_STEPS else 0)
+
+    def _do(self, call: Call) -> TimeStep:
+        values, active = call
+        return self._envs.reset(values) if active is None else self._envs.step(values, active)
+
+
+class _Channel:
+    def __init__(self, connection: Connection) -> None:
+        self.connection, self._poller = connection, select.poll()
+        self._poller.register(connection, select.POLLIN)
+
+    def send(self, message: Any) -> None:
+        with contextlib.suppress(OSError):  # the next answer reports a dead process
+            self.connection.send_bytes(pickle.dumps(message))
+
+    def is_ready(self, timeout: float | None) -> bool:
+        spin_until = time.perf_counter() + (0 if timeout == 0 else SPIN_SECONDS)
+        while time.perf_counter() < spin_until:
+            if self._poller.poll(0):
+                return True
+            os.sched_yield()
+        return bool(self._poller.poll(None if timeout is None else min(1000 * timeout, 2**31 - 1)))
+
+    def receive(self) -> Any:
+        return pickle.loads(self.connection.recv_bytes())
+
+
+def _bare(values: Any) -> Any:
+    """Pickling an array takes five times as long as pickling this tuple."""
+    return (values.shape, values.dtype.str, bytearray(values.tobytes())) if type(values) is np.ndarray else list(values)
+
+
+def _dressed(bare: Any) -> Any:
+    return np.ndarray(*bare) if type(bare) is tuple else bare
