@@ -4,6 +4,7 @@ A helper makes copies of its own and replays every reset and step so far. It tak
 the same results. So when that happens, or whether, changes nothing but the speed.
 """
 
+import contextlib
 import copy
 import functools
 import itertools
@@ -13,6 +14,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from policygrad.envs.serial import SerialVectorEnv
 from policygrad.envs.share import Call, Helper, Replayed, part_of
@@ -33,6 +35,7 @@ LAST_CALLS, MOST_CALLS = 4, 100_000
 class HelpedVectorEnv(SerialVectorEnv):
     def __init__(self, task: Task, num_envs: int, timeout: float, cores: int) -> None:
         self._helpers: list[Helper] = []
+        self._one_blas_thread = contextlib.ExitStack()
         super().__init__(task, num_envs, timeout)
         self._timeout, self._cores = timeout, cores
         self._history: list[Call] | None = []
@@ -59,6 +62,7 @@ class HelpedVectorEnv(SerialVectorEnv):
         super().close()  # first, so that a file which a copy writes as it closes is that of the one that played on
         for helper in self._helpers:
             helper.close(abruptly=self._history is not None)
+        self._one_blas_thread.close()
 
     def _call(self, call: Call) -> TimeStep:
         if self._history is None:
@@ -107,6 +111,7 @@ class HelpedVectorEnv(SerialVectorEnv):
                     make = functools.partial(SerialVectorEnv, self.task, len(copies), self._timeout, copies.start)
                     self._helpers.append(Helper(self.task.name, make, copies, self._timeout))
                 self._own = own
+                self._one_blas_thread.enter_context(threadpool_limits(1, "blas"))  # idle ones spin on the other cores
             except Exception:  # what cannot travel to another process stays here
                 self._do_without()
 
@@ -145,4 +150,5 @@ class HelpedVectorEnv(SerialVectorEnv):
     def _do_without(self) -> None:
         for helper in self._helpers:
             helper.close(abruptly=True)
+        self._one_blas_thread.close()
         self._helpers, self._history, self._own = [], None, range(self.num_envs)

@@ -4,17 +4,17 @@ A step may take a tenth of a millisecond. So both ends spin briefly before they 
 """
 
 import contextlib
-import multiprocessing
+import functools
 import os
 import pickle
 import select
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from policygrad.envs.serial import SerialVectorEnv
 from policygrad.envs.vector import TimeStep
@@ -53,14 +53,11 @@ class Helper:
     def __init__(self, name: str, make: Callable[[], SerialVectorEnv], copies: range, timeout: float) -> None:
         self.copies, self.rows = copies, slice(copies.start, copies.stop)
         self._name, self._patience = name, 2 * timeout * len(copies) + GRACE_SECONDS  # a step and a reset each
-        ours, theirs = multiprocessing.Pipe()
-        with theirs:
-            self._channel, self._child = _Channel(ours), Child(_Server, inherited=[theirs.fileno()])
-            try:
-                self._child.send("serve", make, theirs.fileno())
-            except BaseException:
-                self.close(abruptly=True)
-                raise
+        (their_input, output), (input_, their_output) = os.pipe(), os.pipe()
+        self._channel = _Channel(input_, output)
+        with contextlib.closing(_Channel(their_input, their_output)):
+            self._child = Child(functools.partial(_Server, make), inherited=[their_input, their_output])
+        self._child.send("serve", their_input, their_output)
 
     def replay(self, calls: Sequence[Call]) -> None:
         self._channel.send(("replay", [part_of(call, self.copies) for call in calls]))
@@ -80,7 +77,7 @@ class Helper:
         return TimeStep({name: _dressed(array) for name, array in observations.items()}, _dressed(rewards), ends)
 
     def close(self, abruptly: bool) -> None:
-        self._channel.connection.close()
+        self._channel.close()
         self._child.close(0 if abruptly else GRACE_SECONDS)
 
     def _answer(self, step: int) -> Any:
@@ -91,7 +88,7 @@ class Helper:
                     raise answer
                 return answer
             what = "hung. If it is only slow, raise worker_timeout"
-        except (EOFError, OSError):
+        except (EOFError, OSError, pickle.UnpicklingError):
             what = "died. Try it with workers 0"
         raise EnvironmentFault(
             f"{self._name} failed at step {step}: the worker (process {self._child.pid}) with copies "
@@ -102,12 +99,16 @@ class Helper:
 class _Server:
     """The helper's side."""
 
-    def serve(self, make: Callable[[], SerialVectorEnv], descriptor: int) -> None:
-        os.set_inheritable(descriptor, False)  # a simulator that the copies start must not keep the channel open
-        channel = _Channel(Connection(descriptor))
-        with channel.connection, contextlib.closing(make()) as envs, contextlib.suppress(EOFError, OSError):
-            self._envs = envs
-            self._reward_totals = np.zeros(self._envs.num_envs)
+    def __init__(self, make: Callable[[], SerialVectorEnv]) -> None:
+        self._envs = make()
+        self._reward_totals = np.zeros(self._envs.num_envs)
+        threadpool_limits(1, "blas")
+
+    def close(self) -> None:
+        self._envs.close()
+
+    def serve(self, input_: int, output: int) -> None:
+        with contextlib.closing(_Channel(input_, output)) as channel, contextlib.suppress(EOFError):
             channel.send(None)
             while channel.is_ready(None):
                 method, given = channel.receive()
@@ -135,13 +136,23 @@ class _Server:
 
 
 class _Channel:
-    def __init__(self, connection: Connection) -> None:
-        self.connection, self._poller = connection, select.poll()
-        self._poller.register(connection, select.POLLIN)
+    """Its ends take turns, so a buffer never holds a second message that `is_ready` would miss."""
+
+    def __init__(self, input_: int, output: int) -> None:
+        self._input, self._output, self._poller = os.fdopen(input_, "rb"), os.fdopen(output, "wb"), select.poll()
+        self._poller.register(input_, select.POLLIN)
 
     def send(self, message: Any) -> None:
-        with contextlib.suppress(OSError):  # the next answer reports a dead process
-            self.connection.send_bytes(pickle.dumps(message))
+        try:
+            self._output.write(pickle.dumps(message))
+            self._output.flush()
+        except BrokenPipeError:  # the next answer reports a dead process
+            pass
+
+    def close(self) -> None:
+        self._input.close()
+        with contextlib.suppress(BrokenPipeError):
+            self._output.close()
 
     def is_ready(self, timeout: float | None) -> bool:
         spin_until = time.perf_counter() + (0 if timeout == 0 else SPIN_SECONDS)
@@ -152,7 +163,7 @@ class _Channel:
         return bool(self._poller.poll(None if timeout is None else min(1000 * timeout, 2**31 - 1)))
 
     def receive(self) -> Any:
-        return pickle.loads(self.connection.recv_bytes())
+        return pickle.load(self._input)
 
 
 def _bare(values: Any) -> Any:

@@ -1,6 +1,9 @@
 """How one run uses the machine's other cores. Its results do not depend on that."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
+
+from threadpoolctl import threadpool_limits
 
 from policygrad import runtime
 from policygrad.training.plan import Plan
@@ -15,9 +18,12 @@ class Cores(NamedTuple):
     for_network: int = 1
     for_environments: int = 1
 
-    def start_threads(self, plan: Plan) -> None:
-        if plan.algorithm.network.size * plan.settings.minibatch_size >= LARGE_PASS:
-            runtime.start_with_threads(self.for_network)
+    def threads_for(self, plan: Plan) -> AbstractContextManager[object]:
+        """A large network learns on several threads. It acts on one, since NumPy's idle threads would spin meanwhile."""
+        if plan.algorithm.network.size * plan.settings.minibatch_size < LARGE_PASS:
+            return nullcontext()
+        runtime.start_with_threads(self.for_network)
+        return threadpool_limits(1, "blas") if plan.settings.num_envs > 1 else nullcontext()
 
 
 ONE_CORE = Cores()

@@ -36,8 +36,7 @@ def start(plan: Plan, path: Path, watchers: Watchers = _unwatched, cores: Cores 
     new_parents = [folder for folder in path.parents if not folder.exists()]
     run = plan.create(path)
     try:
-        with run.locked():
-            cores.start_threads(plan)
+        with run.locked(), cores.threads_for(plan):
             rehearse(plan)
             audit_runs(plan, [run])
             with Trainer.open(run, plan, cores=cores.for_environments) as trainer:
@@ -65,9 +64,9 @@ def resume(
     """Returns the step that it went on from. With `wait`, another process that trains the run may finish first."""
     if _is_done(run, changes) and _is_whole(run):
         return int(run.summary["steps"])
-    with run.locked(wait):
+    with run.locked(wait), contextlib.ExitStack() as stack:
         plan, saved, steps = _onward(run, env, changes, code)
-        cores.start_threads(plan)
+        stack.enter_context(cores.threads_for(plan))
         rehearse(plan)
         if not (isinstance(env, Source) and read_audit(run)):  # a trial's planner may have audited it
             audit_runs(plan, [run])
