@@ -114,3 +114,22 @@ class Target(policygrad.JaxEnv):
 
     def observe(self, state):
         return {"place": state["place"], "side": 1 + (state["place"][0] > 0)}
+
+
+class Sluggish(Plain):
+    """Each step waits, draws from NumPy's global generator and gives a mask. It fails once a file names its process."""
+
+    made = 0
+
+    def __init__(self, knows_its_number=False):
+        super().__init__()
+        self.bonus = knows_its_number * Sluggish.made
+        Sluggish.made += 1
+
+    def step(self, action):
+        time.sleep(0.002)
+        if os.path.exists(f"fail-{os.getpid()}"):
+            raise KeyError("valve 7")
+        observation, reward, *ends, _ = super().step(action)
+        mask = np.int8([1, np.random.rand() < 0.8])
+        return observation, reward + np.random.rand() + self.bonus, *ends, {"action_mask": mask, "process": os.getpid()}

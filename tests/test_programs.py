@@ -15,13 +15,6 @@ def normal(*shape):
     return rng.standard_normal(shape, np.float32)
 
 
-def test_a_layers_tanh_is_tanh():
-    x = np.concatenate([np.linspace(-12, 12, 200_001), [np.inf, -np.inf, np.nan, 1e-30]]).astype(np.float32)
-    y = np.asarray(Program(jnp.tanh)(x))
-    np.testing.assert_allclose(y, np.tanh(x.astype(float)), rtol=1e-6)
-    assert np.nanmax(abs(y)) <= 1
-
-
 @pytest.mark.parametrize(
     ("shape", "axes"),
     [((40_003,), (0,)), ((300, 200), (0,)), ((300, 200), (1,)), ((30, 40, 50), (0, 2)), ((1, 40_003), (1,))],

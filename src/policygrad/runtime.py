@@ -18,12 +18,13 @@ CPU_OPTIONS: dict[str, Any] = {
 # A rollout of few environments becomes one kernel, in place of twenty per step.
 SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=65536"
 MOST_THREADS = 4
-_THREADS_ARE_SET = "PJRT_NPROC" in os.environ
+# Small networks run faster on one thread. This spelling tells our choice from a user's, also in a child process.
+ONE_THREAD = "01"
 
 
 def prepare() -> None:
     """Set what XLA reads once, as it starts. Call this before a user's code has the chance to start it."""
-    os.environ.setdefault("PJRT_NPROC", "1")  # small networks run faster on one thread
+    os.environ.setdefault("PJRT_NPROC", ONE_THREAD)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # several runs may share a GPU
     if "xla_backend_extra_options" not in (flags := os.environ.get("XLA_FLAGS", "")):
         os.environ["XLA_FLAGS"] = f"{flags} {SMALL_LOOPS}".strip()
@@ -35,12 +36,12 @@ def cores() -> int:
 
 def start_with_threads(count: int) -> None:
     """It has no effect once JAX has started, or where the user has set the number. Results do not depend on it."""
-    if not _THREADS_ARE_SET:
+    if os.environ.get("PJRT_NPROC", ONE_THREAD) == ONE_THREAD:
         os.environ["PJRT_NPROC"] = str(min(count, MOST_THREADS))
         try:
             platform()
         finally:
-            os.environ["PJRT_NPROC"] = "1"  # for child processes, which share the cores among them
+            os.environ["PJRT_NPROC"] = ONE_THREAD
 
 
 @functools.cache

@@ -39,29 +39,29 @@ class HelpedVectorEnv(SerialVectorEnv):
         super().__init__(task, num_envs, timeout)
         self._timeout, self._cores = timeout, cores
         self._history: list[Call] | None = []
-        """The calls that the helpers have yet to replay. None once they have taken over, or never will."""
+        """The calls that the helpers have yet to replay."""
         self._seconds: list[float] = []
         self._reward_totals = np.zeros(num_envs)
         self._expected: list[Replayed] = []
         self._own = range(num_envs)
 
     @property
-    def workers(self) -> int:
-        """The helpers that have taken over."""
-        return len(self._helpers) if self._history is None else 0
+    def is_settled(self) -> bool:
+        """Whether the helpers have taken over, or never will."""
+        return self._history is None
 
     def reset(self, seeds: Sequence[int]) -> TimeStep:
         return self._call((list(seeds), None))
 
     def step(self, actions: Sequence[Any], active: Sequence[int]) -> TimeStep:
-        if self._history is None and not self._helpers:
+        if self.is_settled and not self._helpers:
             return super().step(actions, active)
         return self._call((actions, active))
 
     def close(self) -> None:
         super().close()  # first, so that a file which a copy writes as it closes is that of the one that played on
         for helper in self._helpers:
-            helper.close(abruptly=self._history is not None)
+            helper.close(abruptly=not self.is_settled)
         self._one_blas_thread.close()
 
     def _call(self, call: Call) -> TimeStep:
@@ -133,7 +133,7 @@ class HelpedVectorEnv(SerialVectorEnv):
         for helper in self._helpers:
             helper.replay(history)
         self._history = [] if len(history) > LAST_CALLS else None
-        return self._history is not None or self._agree()
+        return not self.is_settled or self._agree()
 
     def _agree(self) -> bool:
         """Whether the helpers came to where the trainer was, at a fair speed. Their first answer only says hello."""

@@ -9,16 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.lax import optimization_barrier as written_out
-from numpy.polynomial import Polynomial
 
 from policygrad.programs.rewriting import Rule
 
 Replacement = Callable[..., jax.Array] | None
 # XLA splits a larger sum if it has several threads, which changes the last bits.
 LARGEST_UNSPLIT_SUM, ROW = 32_768, 256
-SMALLEST_LAYER = 2048
-# Beyond this reach, tanh is 1 to within rounding.
-TANH_REACH, TANH_TERMS = 8.0, 11
 
 
 def product(left: Any, right: Any, *, dimension_numbers: Any, **params: Any) -> Replacement:
@@ -69,22 +65,4 @@ def _sum_in_order(x: jax.Array, axes: tuple[int, ...]) -> jax.Array:
     return (ones @ x.transpose(*axes, *kept).reshape(terms, -1)).reshape(shape)
 
 
-def layer_tanh(x: Any, **_: Any) -> Replacement:
-    return _lambert_tanh if x.size >= SMALLEST_LAYER and x.dtype == np.float32 else None
-
-
-def _lambert_tanh(x: jax.Array) -> jax.Array:
-    """Lambert's x / (1 + x^2 / (3 + x^2 / (5 + ...))). It is within 1e-6, in two thirds of the time of XLA's own."""
-    above, below = Polynomial([1.0]), Polynomial([2.0 * TANH_TERMS + 1])
-    for term in reversed(range(TANH_TERMS)):
-        above, below = below, (2 * term + 1) * below + Polynomial([0, 1]) * above
-    x = jnp.clip(x, -TANH_REACH, TANH_REACH)
-    numerator, denominator = ((part.coef / below.coef[0])[::-1].tolist() for part in (above, below))
-    return x * _horner(numerator, x * x) / _horner(denominator, x * x)
-
-
-def _horner(coefficients: list[Any], x: jax.Array) -> Any:
-    return functools.reduce(lambda total, coefficient: total * x + coefficient, coefficients)
-
-
-RULES: dict[str, Rule] = {"dot_general": product, "reduce_sum": large_sum, "tanh": layer_tanh}
+RULES: dict[str, Rule] = {"dot_general": product, "reduce_sum": large_sum}
