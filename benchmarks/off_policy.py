@@ -11,9 +11,7 @@ from benchmarks import peers
 from benchmarks.common import ROOT, WORK, jobs, publish, short, table
 from policygrad.report.figures import COLOURS, Axes, render
 
-SEEDS = range(100, 103)
-# The usual seeds led to a change in this task's warm-up, so they count as tuned on.
-OTHER_SEEDS = {"Hopper-v5": range(103, 106)}
+SEEDS = range(200, 203)
 ROWS = [
     ("sac", "Pendulum-v1", 10_000),
     ("sac", "MountainCarContinuous-v0", 50_000),
@@ -24,8 +22,8 @@ ROWS = [
     ("sac", f"{ROOT}/tests/cases/shapes.py:Pinpoint", 20_000),
     ("dqn", f"{ROOT}/benchmarks/goal_tasks.py:FlipBits", 100_000),
 ]
-# SBX has spent more CPU time by then than we do on the whole run.
-RACE, PEER_STEPS = "HalfCheetah-v5", 30_000
+# SBX has by then spent about as much CPU time as we do on the whole run.
+RACE, PEER_STEPS, PEER_SEED = "HalfCheetah-v5", 30_000, 100
 
 
 def measured(peer: str, algo: str, env: str, steps: int, seed: int) -> dict[str, Any]:
@@ -43,11 +41,8 @@ def measured(peer: str, algo: str, env: str, steps: int, seed: int) -> dict[str,
 
 def main() -> None:
     with ThreadPoolExecutor(jobs()) as pool:
-        theirs = pool.submit(measured, "sbx", "sac", RACE, PEER_STEPS, SEEDS[0])
-        pending = {
-            row: [pool.submit(measured, "policygrad", *row, seed) for seed in OTHER_SEEDS.get(row[1], SEEDS)]
-            for row in ROWS
-        }
+        theirs = pool.submit(measured, "sbx", "sac", RACE, PEER_STEPS, PEER_SEED)
+        pending = {row: [pool.submit(measured, "policygrad", *row, seed) for seed in SEEDS] for row in ROWS}
     results = {row: [future.result() for future in futures] for row, futures in pending.items()}
     header = ["algorithm", "task", "steps", "median", "each seed", "CPU-seconds"]
     publish("off-policy.md", "scores", table(header, (_line(*row, runs) for row, runs in results.items())))

@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -128,7 +129,7 @@ class Sluggish(Plain):
 
     def step(self, action):
         time.sleep(0.002)
-        if os.path.exists(f"fail-{os.getpid()}"):
+        if Path(f"fail-{os.getpid()}").exists():
             raise KeyError("valve 7")
         observation, reward, *ends, _ = super().step(action)
         mask = np.int8([1, np.random.rand() < 0.8])

@@ -78,7 +78,9 @@ def test_a_helper_takes_over_unnoticed_and_its_faults_are_named(monkeypatch):
         alone.reset(EVERYONE)
         for _ in range(steps):
             alone.step([1, 0, 1], EVERYONE)
-        calls = [("step", np.array([0, 0, 1]), EVERYONE)] * 7 + [("reset", [7, 8, 9])] + [("step", [1, 1, 1], [0, 2])] * 5
+        calls = (
+            [("step", np.array([0, 0, 1]), EVERYONE)] * 7 + [("reset", [7, 8, 9])] + [("step", [1, 1, 1], [0, 2])] * 5
+        )
         for method, *arguments in calls:
             ours, theirs = (getattr(each, method)(*arguments) for each in (envs, alone))
             np.testing.assert_equal(ours[:2], theirs[:2])

@@ -4,6 +4,7 @@ Unlike `multiprocessing`, this never re-runs the user's script, and a child cann
 """
 
 import contextlib
+import gc
 import os
 import pickle
 import queue
@@ -101,6 +102,7 @@ def serve(pipe: IO[bytes]) -> None:
     """The child's side. Prints of the user's code go to standard error, clear of the replies."""
     replies, requests = os.fdopen(os.dup(1), "wb"), queue.SimpleQueue[Any]()
     os.dup2(2, 1)
+    collect_garbage_seldom()
 
     def listen() -> None:
         patience = GRACE_SECONDS
@@ -131,6 +133,11 @@ def serve(pipe: IO[bytes]) -> None:
         target.close()  # type: ignore[union-attr]
     sys.stdout.flush()
     os._exit(0)
+
+
+def collect_garbage_seldom() -> None:
+    """For a process of our own. Importing and tracing make many lasting objects, which Python would keep scanning."""
+    gc.set_threshold(20_000)
 
 
 def _dump(message: Any, pipe: Any) -> None:

@@ -12,6 +12,7 @@ import click
 from policygrad.cli import analysis, audit, experiments, policies, training, tuning
 from policygrad.cli.options import CONTEXT, spell_out_switches
 from policygrad.errors import BadInput, Interrupted, PolicygradError, log, suggestion
+from policygrad.processes import collect_garbage_seldom
 from policygrad.settings.model import FOREIGN_NAMES
 
 CLOSED_PIPE_STATUS = 141
@@ -52,6 +53,7 @@ def main() -> None:
         raise Interrupted(number=number)
 
     signal.signal(signal.SIGTERM, terminate)
+    collect_garbage_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack some letters of a path
     log.addHandler(_ToStandardError())

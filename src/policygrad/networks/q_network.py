@@ -53,6 +53,18 @@ class QNetwork(Part):
             features = Features(ACTIVATIONS[self.body.activation](sums))
         return self._output.apply(params, features)[:, 0], moments
 
+    def unit_weights(self, params: Arrays) -> Arrays:
+        """Each batch-normalised unit's weights, at length 1. Their length changes nothing but the size of a step.
+
+        Left alone they grow, and learning slows as a run goes on.
+        """
+        scaled: Arrays = {}
+        for norm in self._batch_norms:
+            names = [name for name in (f"{norm.name}.weight", f"{norm.name}.table") if name in params]
+            factor = jax.lax.rsqrt(sum((params[name] ** 2).sum(axis=0) for name in names))
+            scaled |= {name: params[name] * factor for name in names}
+        return scaled
+
     @cached_property
     def _batch_norms(self) -> list[BatchNorm]:
         widths = self.body.hidden if self.batch_norm else ()

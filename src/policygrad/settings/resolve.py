@@ -63,8 +63,10 @@ def resolve(
     algo = validate({"algo": chosen.get("algo", tables.get("algo", "ppo"))}).algo
     tuned = _for_algo(tables, algo)
     defaults = _for_algo(read_mapping(PRESETS / "default.toml"), algo)
+    given = {*tuned, *chosen}
+    given |= {"critic_hidden"} if "hidden" in given else set()  # which then follows it
     conditional = {
-        kind: {setting: value for setting, value in defaults.pop(kind).items() if setting not in tuned | chosen}
+        kind: {setting: value for setting, value in defaults.pop(kind).items() if setting not in given}
         for kind in [kind for kind, table in defaults.items() if isinstance(table, dict)]
     }
     unchosen = validate(defaults | tuned | {"algo": algo})

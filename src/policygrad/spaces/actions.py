@@ -125,6 +125,11 @@ class ActionSpec:
         return len(self.counts) * self.widest + self.ranges
 
     @property
+    def is_jointed(self) -> bool:
+        """Whether it has as many real entries as a body with joints, which wild moves can throw over."""
+        return self.ranges > 2
+
+    @property
     def is_bounded(self) -> bool:
         return all(leaf.bounded.all() for leaf in self.leaves if isinstance(leaf, Ranges))
 

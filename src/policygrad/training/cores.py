@@ -19,7 +19,7 @@ class Cores(NamedTuple):
     for_environments: int = 1
 
     def threads_for(self, plan: Plan) -> AbstractContextManager[object]:
-        """A large network learns on several threads. It acts on one, since NumPy's idle threads would spin meanwhile."""
+        """A large network learns on several threads. It acts on one, since NumPy's idle threads would spin."""
         if plan.algorithm.network.size * plan.settings.minibatch_size < LARGE_PASS:
             return nullcontext()
         runtime.start_with_threads(self.for_network)

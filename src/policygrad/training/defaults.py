@@ -42,6 +42,7 @@ def _fitted_to(task: Task, resolved: Resolved) -> dict[str, Any]:
     kinds = {  # a later one overrules an earlier one
         "long_discrete": (task.limit or 0) > LONG_EPISODE and not task.actions.ranges,
         "continuous": task.actions.ranges,
+        "jointed": task.actions.is_jointed,
         "pictures": task.observations.pictures,
         "gru": settings.memory == "gru",
         "goals": task.has_goals and (settings.hindsight if "hindsight" in resolved.chosen else settings.frames == 1),
