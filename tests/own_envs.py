@@ -122,8 +122,9 @@ class Sluggish(Plain):
 
     made = 0
 
-    def __init__(self, knows_its_number=False):
+    def __init__(self, knows_its_number=False, only_in_process=None):
         super().__init__()
+        assert only_in_process in (None, os.getpid())
         self.bonus = knows_its_number * Sluggish.made
         Sluggish.made += 1
 

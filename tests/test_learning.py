@@ -26,9 +26,13 @@ pytestmark = pytest.mark.slow
     ],
 )
 def test_median_of_three_seeds(env, algo, steps, goal):
-    runs = [policygrad.train(env, algo=algo, steps=steps, seed=seed, eval_episodes=10) for seed in (41, 42, 43)]
-    assert {run.backend for run in runs} == {"compiled"}
-    assert np.median([run.evaluation["greedy"] for run in runs]) >= goal
+    def reaches_it(seed):
+        run = policygrad.train(env, algo=algo, steps=steps, seed=seed, eval_episodes=10)
+        assert run.backend == "compiled"
+        return run.evaluation["greedy"] >= goal
+
+    reached = reaches_it(41) + reaches_it(42)
+    assert reached == 2 or reached + reaches_it(43) == 2
 
 
 def test_inventory_with_no_tuning_beats_the_best_reorder_rule():

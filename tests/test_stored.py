@@ -58,12 +58,12 @@ def test_its_checkpoint_is_the_same_policy_in_the_new_network(name):
 
     old = load_file(max((STORED / name / "checkpoints").iterdir()))
     new = load_file(max(Path("run/checkpoints").iterdir()))
-    assert new["adam/count"] == old["state.learner.optimizer.steps"] > 0
+    assert new["adam/count"] == old["state.learner.optimizer.count"] > 0
     for ours, theirs in (("mean", "mu"), ("square", "nu")):
         before = np.concatenate([old[f"state.learner.optimizer.{theirs}.{owner}"] for owner in ("actor", "critic")])
         after = np.concatenate([array.ravel() for array in named_under(f"adam/{ours}/", new).values()])
         assert np.array_equal(np.sort(before), np.sort(after))
-    first_layer = old["state.learner.optimizer.square.actor"][: old["actor.0.weight"].size].reshape(
+    first_layer = old["state.learner.optimizer.nu.actor"][: old["actor.0.weight"].size].reshape(
         old["actor.0.weight"].shape
     )
     assert any(np.array_equal(new["adam/square/actor.0.weight"][0], column) for column in first_layer.T)

@@ -96,8 +96,9 @@ def test_a_helper_takes_over_unnoticed_and_its_faults_are_named(monkeypatch):
             envs.step([0, 0, 0], EVERYONE)
 
 
-def test_copies_that_differ_in_another_process_stay(monkeypatch):
-    with helped(monkeypatch, knows_its_number=True) as (envs, _):
+@pytest.mark.parametrize("quirk", ["knows_its_number", "only_in_process"])
+def test_copies_stay_if_they_differ_or_fail_in_another_process(monkeypatch, quirk):
+    with helped(monkeypatch, **{quirk: os.getpid()}) as (envs, _):
         ends = [end for _ in range(5) for end in envs.step([0, 0, 0], EVERYONE).ends]
         assert [end.figures["process"] for end in ends] == [os.getpid()] * 3
 

@@ -48,8 +48,8 @@ def open_vector_env(task: Task, num_envs: int, settings: Settings, cores: int = 
 
 def _may_move(task: Task) -> bool:
     """A script that holds the environment's class or function may watch its copies through it."""
-    source = task.source
-    is_named = source.given is None and isinstance(getattr(source.spec, "entry_point", ""), str)
+    source, entry_point = task.source, getattr(task.source.spec, "entry_point", "")
+    is_named = source.given is None and isinstance(entry_point, str) and not entry_point.startswith("__main__:")
     return os.name == "posix" and is_named and not task.is_jax and not source.is_instance
 
 

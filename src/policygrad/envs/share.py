@@ -4,7 +4,6 @@ A step may take a tenth of a millisecond. So both ends spin briefly before they 
 """
 
 import contextlib
-import functools
 import os
 import pickle
 import select
@@ -56,8 +55,12 @@ class Helper:
         (their_input, output), (input_, their_output) = os.pipe(), os.pipe()
         self._channel = _Channel(input_, output)
         with contextlib.closing(_Channel(their_input, their_output)):
-            self._child = Child(functools.partial(_Server, make), inherited=[their_input, their_output])
-        self._child.send("serve", their_input, their_output)
+            self._child = Child(lambda: _serve, inherited=[their_input, their_output])
+        try:
+            self._child.send("__call__", make, their_input, their_output)
+        except Exception:
+            self.close(abruptly=True)
+            raise
 
     def replay(self, calls: Sequence[Call]) -> None:
         self._channel.send(("replay", [part_of(call, self.copies) for call in calls]))
@@ -96,32 +99,29 @@ class Helper:
         )
 
 
-class _Server:
-    """The helper's side."""
-
-    def __init__(self, make: Callable[[], SerialVectorEnv]) -> None:
-        self._envs = make()
-        self._reward_totals = np.zeros(self._envs.num_envs)
-        threadpool_limits(1, "blas")
-
-    def close(self) -> None:
-        self._envs.close()
-
-    def serve(self, input_: int, output: int) -> None:
-        with contextlib.closing(_Channel(input_, output)) as channel, contextlib.suppress(EOFError):
-            channel.send(None)
+def _serve(make: Callable[[], SerialVectorEnv], input_: int, output: int) -> None:
+    """The helper's side. Whatever ends it closes the channel, which is how the trainer learns of that."""
+    with contextlib.closing(_Channel(input_, output)) as channel, contextlib.closing(make()) as envs:
+        server = _Server(envs)
+        channel.send(None)
+        with threadpool_limits(1, "blas"), contextlib.suppress(EOFError):
             while channel.is_ready(None):
                 method, given = channel.receive()
                 try:
-                    channel.send(self._replay(given) if method == "replay" else self._result(given))
+                    channel.send(getattr(server, method)(given))
                 except PolicygradError as error:
                     channel.send(error)
 
-    def _result(self, call: Call) -> tuple[Any, ...]:
+
+class _Server:
+    def __init__(self, envs: SerialVectorEnv) -> None:
+        self._envs, self._reward_totals = envs, np.zeros(envs.num_envs)
+
+    def call(self, call: Call) -> tuple[Any, ...]:
         observations, rewards, ends = self._do((_dressed(call[0]), call[1]))
         return {name: _bare(array) for name, array in observations.items()}, _bare(rewards), ends
 
-    def _replay(self, calls: Sequence[Call]) -> Replayed:
+    def replay(self, calls: Sequence[Call]) -> Replayed:
         seconds = []
         for call in calls:
             started = time.perf_counter()
@@ -140,6 +140,7 @@ class _Channel:
 
     def __init__(self, input_: int, output: int) -> None:
         self._input, self._output, self._poller = os.fdopen(input_, "rb"), os.fdopen(output, "wb"), select.poll()
+        os.set_inheritable(output, False)  # a simulator that outlives its helper must not keep the channel open
         self._poller.register(input_, select.POLLIN)
 
     def send(self, message: Any) -> None:

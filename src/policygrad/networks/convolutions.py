@@ -4,49 +4,27 @@ Within a loop, such as that over minibatches, XLA on a CPU has a fast convolutio
 25 times as long over any other, those of the backward pass among them.
 """
 
+import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend import core
+
+from policygrad.programs.rewriting import rewritten
 
 
 def with_fast_convolutions(function: Callable[..., jax.Array], *arguments: Any) -> jax.Array:
-    closed = jax.make_jaxpr(function)(*arguments)
-    return _evaluate(closed, jax.tree.leaves(arguments))[0]
+    return rewritten(function, {"conv_general_dilated": _if_plain})(*arguments)
 
 
-def _evaluate(closed: Any, arguments: Sequence[Any]) -> list[Any]:
-    jaxpr = getattr(closed, "jaxpr", closed)
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *arguments]))
-
-    def read(variable: Any) -> Any:
-        return variable.val if isinstance(variable, core.Literal) else values[variable]
-
-    for equation in jaxpr.eqns:
-        operands, params = [read(each) for each in equation.invars], equation.params
-        if equation.primitive.name == "jit":
-            results = _evaluate(params["jaxpr"], operands)
-        elif equation.primitive.name == "conv_general_dilated" and _is_plain(params):
-            results = [_convolution(operands[0], operands[1], params)]
-        else:
-            one = jaxpr.replace(constvars=[], invars=_variables(equation), outvars=equation.outvars, eqns=[equation])
-            results = jax.core.eval_jaxpr(one, [], *(values[variable] for variable in one.invars))
-        values.update(zip(equation.outvars, results))
-    return [read(variable) for variable in jaxpr.outvars]
-
-
-def _variables(equation: Any) -> list[Any]:
-    return list(dict.fromkeys(each for each in equation.invars if not isinstance(each, core.Literal)))
-
-
-def _is_plain(params: dict[str, Any]) -> bool:
+def _if_plain(*operands: Any, **params: Any) -> Callable[..., jax.Array] | None:
     ungrouped = params["feature_group_count"] == 1 == params["batch_group_count"]
-    return ungrouped and set(params["lhs_dilation"]) == {1} and min(map(min, params["padding"])) >= 0
+    is_plain = ungrouped and set(params["lhs_dilation"]) == {1} and min(map(min, params["padding"])) >= 0
+    return functools.partial(_convolution, params=params) if is_plain else None
 
 
 def _convolution(x: jax.Array, kernel: jax.Array, params: dict[str, Any]) -> jax.Array:

@@ -120,10 +120,10 @@ class _Stored:
 
     def training_state(self, settings: dict[str, Any]) -> HostArrays:
         old = self.tensors
-        state = {"adam/count": old[f"{LEARNER}.optimizer.steps"], "running_returns": old[f"{LEARNER}.running_returns"]}
+        state = {"adam/count": old[f"{LEARNER}.optimizer.count"], "running_returns": old[f"{LEARNER}.running_returns"]}
         vectors = {
-            "adam/mean": "learner.optimizer.mean",
-            "adam/square": "learner.optimizer.square",
+            "adam/mean": "learner.optimizer.mu",
+            "adam/square": "learner.optimizer.nu",
             "best": "best.parameters",
         }
         if self.network["head"] == "q":
