@@ -45,7 +45,7 @@ class HindsightReplay(Replay):
         relabelled = slice(round(RELABELLED_SHARE * steps.shape[1]))
         chosen = steps[:, relabelled].ravel()
         later = chosen + self._settings.num_envs * rng.integers(self._steps_left(chosen) + 1)
-        goals, ends = self._achieved_by(later % self._size), None if self._rules.terminated else self._ends()
+        goals, ends = self._achieved_by(later % self._size), self._ends()
 
         def outcomes(slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             rewards, terminated = self._stored_outcomes(slots)
@@ -59,9 +59,7 @@ class HindsightReplay(Replay):
             desired[:] = goals.reshape(desired.shape)
         return transitions
 
-    def _outcomes_under(
-        self, goals: np.ndarray, slots: np.ndarray, ends: _Ends | None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _outcomes_under(self, goals: np.ndarray, slots: np.ndarray, ends: _Ends) -> tuple[np.ndarray, np.ndarray]:
         """What has nothing to do with the goal stays: a cost of acting, or a crash that ends the episode."""
         rewards, terminated = self._stored_outcomes(slots)
         achieved, old_rewards = self._achieved_by(slots), self._columns["goal_rewards"][slots]
@@ -69,7 +67,6 @@ class HindsightReplay(Replay):
         if self._rules.terminated:
             succeeded, succeeds = self._columns["goal_ends"][slots], self._rules.terminated(achieved, goals) != 0
         else:
-            assert ends
             succeeded, succeeds = old_rewards > ends.best_unended, new_rewards >= ends.worst_success
         return rewards - old_rewards + new_rewards, succeeds | (terminated & ~succeeded)
 
