@@ -88,10 +88,10 @@ def _rows() -> list[list[str]]:
 def _one_run_on_two_cores() -> list[str]:
     shape = SHAPES["HalfCheetah, 2 x 256"]
     with contextlib.ExitStack() as stack:
-        job = {"env": shape.env, "settings": shape.settings, "steps": 100_000}
+        job = {"env": shape.env, "settings": shape.settings, "steps": 75_000}
         runs = [stack.enter_context(peers.warm("policygrad", cores, **job))[1] for cores in (1, 2)]
         one, two = _medians(runs, 3)
-    what = "one HalfCheetah run of 100,000 steps, 2 x 256, on 1 and 2 cores"
+    what = "one HalfCheetah run of 75,000 steps, 2 x 256, on 1 and 2 cores"
     return [what, f"{one:,.0f} and {two:,.0f} steps a second", f"{two / one:.2f}"]
 
 

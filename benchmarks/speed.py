@@ -14,7 +14,7 @@ from benchmarks.common import ROOT, pinned, processor, publish, table
 from benchmarks.speed_shapes import SHAPES, Shape
 from policygrad.report import figures
 
-ROUNDS = 5  # a shared machine has slow moments, which should not fall on one contender alone
+ROUNDS = 3  # a shared machine has slow moments, which should not fall on one contender alone
 
 
 def main() -> None:

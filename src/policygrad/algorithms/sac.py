@@ -22,7 +22,7 @@ from policygrad.buffers.replay import Transitions
 from policygrad.inference.noise import RANGE_NOISE, Noise, draw_noise
 from policygrad.networks.actor_critic import FlatParams, Weights
 from policygrad.networks.layers import Features
-from policygrad.networks.normalizer import Statistics
+from policygrad.networks.normalizer import RETURNS, Statistics
 from policygrad.networks.twin_critics import LOG_TEMPERATURE, TwinCritics
 from policygrad.settings import Settings, Traits
 from policygrad.spaces.actions import RANGES
@@ -103,10 +103,12 @@ class SAC(OffPolicy):
     def update(
         self, state: TrainState, experience: Experience, samples: Samples, hyper: Hyperparams
     ) -> tuple[TrainState, Array, Arrays]:
+        ceiling = _believable(state.agent.statistics, samples.transitions) / experience.reward_unit
+
         def step(state: TrainState, samples: Samples) -> tuple[TrainState, Arrays]:
             batch = samples.transitions._replace(rewards=samples.transitions.rewards / experience.reward_unit)
             weights = self.weights(state.agent)
-            state, features, moments, metrics = self._critic_step(state, batch, samples.next_noise, hyper)
+            state, features, moments, metrics = self._critic_step(state, batch, samples.next_noise, ceiling, hyper)
             # The actor meets the critics as they were for this minibatch, whose moments are known.
             given = weights.params | moments, features, batch.inputs, samples.noise, hyper
             state, actor_grad_norm = jax.lax.cond(
@@ -124,14 +126,15 @@ class SAC(OffPolicy):
         return state, advantages, metrics | {"temperature": temperature}
 
     def _critic_step(
-        self, state: TrainState, batch: Transitions, noise: Array, hyper: Hyperparams
+        self, state: TrainState, batch: Transitions, noise: Array, ceiling: Array, hyper: Hyperparams
     ) -> tuple[TrainState, Features, Arrays, Arrays]:
         """Also gives the batch's features, the moments that normalised it, and metrics."""
         network, weights, target = self.network, self.weights(state.agent), self.weights(self.kept(state, "target"))
         next_policy = network.policy(weights.params, network.features(weights, batch.next_inputs)[0])
         entropies, later = -next_policy.log_prob_of_sample(noise), network.features(target, batch.next_inputs)[0]
         next_values, _ = network.q_values(target.params, later, next_policy.sample(noise))
-        soft_values = _cautious(next_values, hyper) + jnp.exp(weights.params[LOG_TEMPERATURE]) * entropies
+        believed = jnp.maximum(jnp.minimum(_cautious(next_values, hyper), ceiling), next_values.min(axis=0))
+        soft_values = believed + jnp.exp(weights.params[LOG_TEMPERATURE]) * entropies
         targets = batch.rewards + batch.discounts * soft_values
 
         def loss(params: Arrays) -> tuple[Array, tuple[Features, Arrays, Arrays]]:
@@ -175,6 +178,15 @@ class SAC(OffPolicy):
 
     def _with(self, state: TrainState, changed: Arrays) -> TrainState:
         return state.with_params(self.network.replaced(state.agent.params, changed))
+
+
+def _believable(statistics: Statistics, transitions: Transitions) -> Array:
+    """About the best return seen. Above it only the smaller value counts, or hope of surviving would feed on itself.
+
+    Where no episode terminates, values look past the time limit, and may rightly exceed every return.
+    """
+    can_end = (transitions.discounts == 0).any()
+    return jnp.where(can_end, statistics[RETURNS].mean + statistics[RETURNS].peak, jnp.inf)
 
 
 def _cautious(twins: Array, hyper: Hyperparams) -> Array:
