@@ -7,13 +7,18 @@ import jax
 import numpy as np
 import onnxruntime
 import pytest
+from cases.shapes import Pinpoint
 from gymnasium import spaces
 from helpers import metrics, same_weights
 from scipy import integrate
 
 import policygrad
+from policygrad.algorithms import sac
+from policygrad.algorithms.state import Hyperparams
+from policygrad.buffers.replay import Transitions
 from policygrad.errors import BadInput
 from policygrad.networks.distributions import SquashedGaussian
+from policygrad.networks.normalizer import RETURNS, RunningMeanStd
 from policygrad.training.plan import Plan
 
 SMALL = {"algo": "sac", "hidden": (32, 32), "minibatch_size": 64, "critic_lr": 5e-3, "eval_episodes": 2}
@@ -165,3 +170,18 @@ def test_an_experiment_that_changes_the_algorithm_gets_its_defaults_and_keeps_th
     switched = Plan.new(Aim, chosen).changed({"algo": "sac", "n_steps": 2})
     assert switched.settings == Plan.new(Aim, chosen | {"algo": "sac", "n_steps": 2}).settings
     assert switched.settings.gradient_steps == switched.settings.batch_size
+
+
+def test_a_body_with_joints_gets_wider_critics_unless_the_user_sets_the_layers():
+    def critic_layers(**settings):
+        return Plan.new(Pinpoint, {"algo": "sac"} | settings).algorithm.network.critics[0].body.hidden
+
+    assert (critic_layers(), critic_layers(hidden=(8,)), critic_layers(critic_hidden=(4,))) == ((256, 256), (8,), (4,))
+
+
+@pytest.mark.parametrize(("best_return", "discount", "target"), [(9, 0, 4), (3, 0, 3), (1, 0, 2), (1, 1, 4)])
+def test_above_the_best_return_only_the_smaller_value_counts(best_return, discount, target):
+    """The critics say 2 and 6. The discount of a step in the batch shows whether episodes terminate."""
+    statistics = {RETURNS: RunningMeanStd(weight=1, mean=0.5, variance=1, peak=best_return - 0.5)}
+    ceiling = sac.believable(statistics, Transitions({}, {}, np.zeros(2), np.array([1, discount]), {}))
+    assert sac.believed(np.array([2.0, 6.0]), ceiling, Hyperparams.of({"pessimism": 0})) == target

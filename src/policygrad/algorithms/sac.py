@@ -103,7 +103,7 @@ class SAC(OffPolicy):
     def update(
         self, state: TrainState, experience: Experience, samples: Samples, hyper: Hyperparams
     ) -> tuple[TrainState, Array, Arrays]:
-        ceiling = _believable(state.agent.statistics, samples.transitions) / experience.reward_unit
+        ceiling = believable(state.agent.statistics, samples.transitions) / experience.reward_unit
 
         def step(state: TrainState, samples: Samples) -> tuple[TrainState, Arrays]:
             batch = samples.transitions._replace(rewards=samples.transitions.rewards / experience.reward_unit)
@@ -133,8 +133,7 @@ class SAC(OffPolicy):
         next_policy = network.policy(weights.params, network.features(weights, batch.next_inputs)[0])
         entropies, later = -next_policy.log_prob_of_sample(noise), network.features(target, batch.next_inputs)[0]
         next_values, _ = network.q_values(target.params, later, next_policy.sample(noise))
-        believed = jnp.maximum(jnp.minimum(_cautious(next_values, hyper), ceiling), next_values.min(axis=0))
-        soft_values = believed + jnp.exp(weights.params[LOG_TEMPERATURE]) * entropies
+        soft_values = believed(next_values, ceiling, hyper) + jnp.exp(weights.params[LOG_TEMPERATURE]) * entropies
         targets = batch.rewards + batch.discounts * soft_values
 
         def loss(params: Arrays) -> tuple[Array, tuple[Features, Arrays, Arrays]]:
@@ -180,13 +179,17 @@ class SAC(OffPolicy):
         return state.with_params(self.network.replaced(state.agent.params, changed))
 
 
-def _believable(statistics: Statistics, transitions: Transitions) -> Array:
+def believable(statistics: Statistics, transitions: Transitions) -> Array:
     """About the best return seen. Above it only the smaller value counts, or hope of surviving would feed on itself.
 
     Where no episode terminates, values look past the time limit, and may rightly exceed every return.
     """
     can_end = (transitions.discounts == 0).any()
     return jnp.where(can_end, statistics[RETURNS].mean + statistics[RETURNS].peak, jnp.inf)
+
+
+def believed(twins: Array, ceiling: Array, hyper: Hyperparams) -> Array:
+    return jnp.maximum(jnp.minimum(_cautious(twins, hyper), ceiling), twins.min(axis=0))
 
 
 def _cautious(twins: Array, hyper: Hyperparams) -> Array:
