@@ -56,7 +56,7 @@ SAC_FAULTS = [
     _in_sac("replay_size 150", "replay_too_small", replay_size=150),
     _in_sac("minibatch_size 4", "minibatch_too_small", minibatch_size=4),
     _in_sac("target_rate 3e-4", "target_lags", target_rate=3e-4),
-    _in_sac("no batch_norm, no target network", "values_outgrow_returns", batch_norm=False, target_rate=1),
+    _in_sac("no batch_norm, no target network", "values_outgrow_returns", batch_norm=False),
     _in_sac("n_steps 25", "stale_returns", n_steps=25),
     _in_sac("raw observations", "observation_scale", normalize_observations=False),
     _in_sac("raw rewards", "reward_scale", normalize_rewards=False),

@@ -12,8 +12,9 @@ from benchmarks.common import ROOT, WORK, jobs, publish, short, table
 from policygrad.report.figures import COLOURS, Axes, render
 
 SEEDS = range(200, 203)
-# The usual seeds led to a change for tasks that terminate, so on these they count as tuned on.
+# On these tasks the usual seeds led to a change, so they count as tuned on.
 OTHER_SEEDS = dict.fromkeys(["Hopper-v5", "Walker2d-v5"], range(203, 206))
+OTHER_SEEDS |= dict.fromkeys(["Pendulum-v1", "MountainCarContinuous-v0", "LunarLanderContinuous-v3"], range(100, 103))
 ROWS = [
     ("sac", "Pendulum-v1", 10_000),
     ("sac", "MountainCarContinuous-v0", 50_000),

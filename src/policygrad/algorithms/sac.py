@@ -1,7 +1,7 @@
 """SAC: two critics learn action values from replay, and the actor climbs them while it keeps some entropy.
 
-By default the critics have batch normalisation and weights of a fixed length, after XQC, and their mean counts in place
-of the smaller one. The preset `textbook-sac` takes that out again.
+By default the critics are batch-normalised. With no target network, that is over a step and its successor together,
+after CrossQ. With one, their weights keep a fixed length, after XQC. The preset `textbook-sac` takes all this out.
 """
 
 import dataclasses
@@ -38,7 +38,6 @@ WARMUP_CORRELATION = 0.97
 MOMENTS_RATE = 0.1
 # As a multiple of the actor's learning rate. Its limits keep it able to come back from a target that is out of reach.
 TEMPERATURE_SPEED, LOG_TEMPERATURES = 3, (-18, 7)
-ADAM = optim.Adam(eps=1e-8)
 
 
 class Samples(NamedTuple):
@@ -56,6 +55,7 @@ class SAC(OffPolicy):
     network_type = TwinCritics
     network: TwinCritics
     actor_every: int
+    has_target_network: bool
 
     @classmethod
     def defaults(cls, settings: Settings) -> dict[str, Any]:
@@ -66,7 +66,7 @@ class SAC(OffPolicy):
         return shared | {
             "actor_lr": 0 if _warms_up(settings, progress) else shared["actor_lr"],
             "target_entropy": settings.target_entropy,
-            "pessimism": settings.pessimism,
+            "pessimism": np.nan if settings.pessimism is None else settings.pessimism,
         }
 
     def noise(self, settings: Settings, progress: float, rng: np.random.Generator) -> Noise:
@@ -103,6 +103,7 @@ class SAC(OffPolicy):
     def update(
         self, state: TrainState, experience: Experience, samples: Samples, hyper: Hyperparams
     ) -> tuple[TrainState, Array, Arrays]:
+        hyper = _with_pessimism(hyper, samples.transitions)
         ceiling = believable(state.agent.statistics, samples.transitions) / experience.reward_unit
 
         def step(state: TrainState, samples: Samples) -> tuple[TrainState, Arrays]:
@@ -119,7 +120,8 @@ class SAC(OffPolicy):
             )
             return state, metrics | {"actor_grad_norm": actor_grad_norm * self.actor_every}
 
-        state = self._with(state, self.network.unit_weights(self.weights(state.agent).params))
+        if self.has_target_network:
+            state = self._with(state, self.network.unit_weights(self.weights(state.agent).params))
         state, metrics = optim.repeat(step, state, samples)
         temperature = jnp.exp(self.weights(state.agent).params[LOG_TEMPERATURE][0])
         advantages = estimators.n_step(*experience.series, hyper["gamma"], self.n_steps)
@@ -129,26 +131,38 @@ class SAC(OffPolicy):
         self, state: TrainState, batch: Transitions, noise: Array, ceiling: Array, hyper: Hyperparams
     ) -> tuple[TrainState, Features, Arrays, Arrays]:
         """Also gives the batch's features, the moments that normalised it, and metrics."""
-        network, weights, target = self.network, self.weights(state.agent), self.weights(self.kept(state, "target"))
+        network, weights, size = self.network, self.weights(state.agent), len(batch.rewards)
         next_policy = network.policy(weights.params, network.features(weights, batch.next_inputs)[0])
-        entropies, later = -next_policy.log_prob_of_sample(noise), network.features(target, batch.next_inputs)[0]
-        next_values, _ = network.q_values(target.params, later, next_policy.sample(noise))
-        soft_values = believed(next_values, ceiling, hyper) + jnp.exp(weights.params[LOG_TEMPERATURE]) * entropies
-        targets = batch.rewards + batch.discounts * soft_values
+        actions, next_actions = batch.actions[RANGES], next_policy.sample(noise)
+        entropies = -next_policy.log_prob_of_sample(noise)
+
+        def appraise(learned: Weights) -> tuple[Array, Array, Features, Arrays]:
+            judge = self.weights(self.kept(state, "target")) if self.has_target_network else learned
+            now, later = network.features(learned, batch.inputs)[0], network.features(judge, batch.next_inputs)[0]
+            if self.has_target_network or not network.critics[0].batch_norm:
+                values, moments = network.q_values(learned.params, now, actions, learning=True)
+                return values, network.q_values(judge.params, later, next_actions)[0], now, moments
+            # Replayed actions and the policy's differ. Normalised apart, their values would not be comparable.
+            together = now.followed_by(later), jnp.concatenate([actions, next_actions])
+            values, moments = network.q_values(learned.params, *together, learning=True)
+            return values[:, :size], values[:, size:], now, moments
 
         def loss(params: Arrays) -> tuple[Array, tuple[Features, Arrays, Arrays]]:
-            features, _ = network.features(weights._replace(params=params), batch.inputs)
-            values, moments = network.q_values(params, features, batch.actions[RANGES], learning=True)
-            squared = ((values - targets) ** 2).mean(axis=1)
+            values, next_values, features, moments = appraise(weights._replace(params=params))
+            soft_values = believed(next_values, ceiling, hyper) + jnp.exp(params[LOG_TEMPERATURE]) * entropies
+            errors = values - jax.lax.stop_gradient(batch.rewards + batch.discounts * soft_values)
+            squared = (errors**2).mean(axis=1)
             return squared.sum(), (features, moments, {"td_error": jnp.sqrt(squared.mean())})
 
         gradients, (features, moments, metrics) = jax.grad(loss, has_aux=True)(weights.params)
-        state, norm = optim.step_one("critic", network.pack(gradients, jnp), state, state.optimizer.steps, ADAM, hyper)
+        state, norm = optim.step_one(
+            "critic", network.pack(gradients, jnp), state, state.optimizer.steps, self._adam, hyper
+        )
         # The target's moments must lag as its weights do, so it follows those of the minibatch.
-        state = self.follow(self._with(optim.counted(state), moments), hyper)
+        state = self.follow(self._with(state, moments), hyper) if self.has_target_network else state
         running = {name: optim.towards(weights.params[name], moments[name], MOMENTS_RATE) for name in moments}
         metrics |= {"critic_grad_norm": norm, "entropy": entropies.mean(), "spread": next_policy.spread.mean()}
-        return self._with(state, running), features, moments, metrics
+        return self._with(optim.counted(state), running), features, moments, metrics
 
     def _actor_step(
         self, state: TrainState, params: Arrays, features: Features, inputs: Arrays, noise: Array, hyper: Hyperparams
@@ -166,17 +180,28 @@ class SAC(OffPolicy):
 
         gradients, entropy = jax.grad(loss, has_aux=True)(params)
         count = jnp.asarray(state.own["actor_steps"])
-        state, norm = optim.step_one("actor", network.pack(gradients, jnp), state, count, ADAM, hyper)
+        state, norm = optim.step_one("actor", network.pack(gradients, jnp), state, count, self._adam, hyper)
         shortfall = hyper["target_entropy"] - entropy / network.actions.ranges
         log_temperature += TEMPERATURE_SPEED * hyper["actor_lr"] * jnp.clip(shortfall, -1, 1)
         state = self._with(state, {LOG_TEMPERATURE: jnp.clip(log_temperature, *LOG_TEMPERATURES)})
         return state._replace(own=state.own | {"actor_steps": count + 1}), norm
+
+    @property
+    def _adam(self) -> optim.Adam:
+        """With no target network the targets move at every step, and much momentum would overshoot them."""
+        return optim.Adam(b1=0.9 if self.has_target_network else 0.5, eps=1e-8)
 
     def _greedy(self, weights: Weights, inputs: Arrays) -> Array:
         return self.network.policy(weights.params, self.network.features(weights, inputs)[0]).mode
 
     def _with(self, state: TrainState, changed: Arrays) -> TrainState:
         return state.with_params(self.network.replaced(state.agent.params, changed))
+
+
+def _with_pessimism(hyper: Hyperparams, transitions: Transitions) -> Hyperparams:
+    """Where a wrong move can end the episode, an overrated action costs much. Elsewhere caution only slows it."""
+    can_end = (transitions.discounts == 0).any()
+    return hyper.replaced("pessimism", jnp.where(jnp.isnan(hyper["pessimism"]), can_end, hyper["pessimism"]))
 
 
 def believable(statistics: Statistics, transitions: Transitions) -> Array:

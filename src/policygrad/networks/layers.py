@@ -74,6 +74,15 @@ class Features(NamedTuple):
     def joined(self, more: Array) -> "Features":
         return self._replace(dense=more if self.dense is None else jnp.concatenate([self.dense, more], axis=1))
 
+    def followed_by(self, more: "Features") -> "Features":
+        """Two batches as one."""
+        dense, categories = self
+        if dense is not None and more.dense is not None:
+            dense = jnp.concatenate([dense, more.dense])
+        if categories is not None and more.categories is not None:
+            categories = categories._replace(indices=jnp.concatenate([categories.indices, more.categories.indices]))
+        return Features(dense, categories)
+
     def written_out(self) -> Array:
         parts = [] if self.dense is None else [self.dense]
         if self.categories is not None:

@@ -83,7 +83,7 @@ class TwinCritics(ActorCritic):
 
     @property
     def activations(self) -> int:
-        return super().activations + 2 * sum(self.critics[0].body.hidden)
+        return super().activations + 4 * sum(self.critics[0].body.hidden)
 
     @property
     def _parts(self) -> list[Part]:

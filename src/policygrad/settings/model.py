@@ -169,7 +169,7 @@ class Settings(BaseModel):
     gradient_steps: Annotated[Size, Field(le=10**6)] = 64
     """Gradient steps per update, for DQN and SAC. SAC takes one per environment step by default."""
     target_rate: Annotated[Positive, Field(le=1)] = 0.02
-    """How far the target network moves towards the learned one after each gradient step."""
+    """How far the target network moves towards the learned one after each gradient step. At 1, SAC has none."""
     hindsight: bool = False
     """Also replay steps as if their goal had been one that was reached later. On by default for a goal task."""
     epsilon: Annotated[Number, Field(ge=0, le=1)] = 0.05
@@ -182,8 +182,8 @@ class Settings(BaseModel):
     """Gradient steps of SAC's critics for each one of its actor."""
     batch_norm: bool = True
     """Normalise the hidden layers of SAC's critics over each minibatch."""
-    pessimism: Annotated[Number, Field(ge=0, le=1)] = 0.0
-    """From the mean of SAC's two values, at 0, to the smaller, at 1."""
+    pessimism: Annotated[Annotated[Number, Field(ge=0, le=1)] | None, OrNone] = None
+    """From the mean of SAC's two values, at 0, to the smaller, at 1. With none, 1 only where episodes terminate."""
     initial_temperature: Annotated[Number, Field(ge=1e-7, le=1000)] = 0.01
     """SAC's first price of entropy (alpha), in normalised rewards. It is then learned."""
     target_entropy: Annotated[Number, Field(ge=-1000, le=1000)] = -0.5
@@ -219,6 +219,10 @@ class Settings(BaseModel):
     """Experiment on the environment for a second or so before training. Turn it off for real hardware."""
     tensorboard: bool = False
     """Also log to TensorBoard, in the run folder."""
+
+    @property
+    def has_target_network(self) -> bool:
+        return self.target_rate < 1
 
     @property
     def worker_count(self) -> int:

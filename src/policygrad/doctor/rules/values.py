@@ -10,6 +10,7 @@ from policygrad.doctor.facts import Facts
 from policygrad.doctor.symptom import Symptom, graded, lower, restored
 
 ENDLESS_HORIZON = 999
+# Where a cure brings in a target network, or speeds up one that the critics cannot do without.
 STEADY_TARGET_RATE = 0.02
 
 
@@ -49,16 +50,20 @@ def target_lags(facts: Facts) -> Symptom | None:
         f"It catches up once in {1 / rate:,.0f} gradient steps. So by the end the values see about {sight:.2g} steps "
         f"ahead, of the {needed:,.0f} that count."
     )
-    return graded(facts, evidence, restored(facts, "target_rate"), clear=sight < needed / 4)
+    needs_target = facts.uses("batch_norm") and facts.is_off("batch_norm")
+    cures = {"target_rate": STEADY_TARGET_RATE} if needs_target else restored(facts, "target_rate")
+    return graded(facts, evidence, cures, clear=sight < needed / 4)
 
 
 def _steadier(facts: Facts, too_high: bool) -> dict[str, Any]:
     """First whichever guard against divergence the run did without, and then further ones."""
     cures: dict[str, Any] = {}
-    if facts.setting("target_rate") > 0.1:
-        cures |= {"target_rate": STEADY_TARGET_RATE}
+    if facts.uses("batch_norm") and facts.is_off("batch_norm") and facts.setting("target_rate") > 0.1:
+        cures |= {"batch_norm": True}
     if facts.setting("gradient_steps") >= 4 * (usual := pace.usual_gradient_steps(facts)):
         cures |= {"gradient_steps": usual}
-    if too_high and facts.uses("pessimism") and facts.setting("pessimism") < 1:
+    if too_high and facts.settings.get("pessimism") is not None:
         cures |= {"pessimism": 1.0}
+    if facts.setting("target_rate") > 0.1:
+        cures |= {"target_rate": STEADY_TARGET_RATE}
     return cures | lower(facts, "critic_lr" if facts.climbs_critics else "actor_lr")

@@ -42,7 +42,7 @@ SPACE = {
     "noise_correlation": Range(5e-3, 1, from_one=True),
     "initial_spread": Range(0.15, 2),
     "clip_range": Range(0.05, 0.5),
-    "target_rate": Range(2e-3, 0.2),
+    "target_rate": Range(2e-3, 1),
     "initial_temperature": Range(1e-3, 1),
     "epsilon": Range(5e-3, 0.3),
     "exploration_fraction": Range(0.05, 1),
