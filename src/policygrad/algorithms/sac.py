@@ -198,10 +198,15 @@ class SAC(OffPolicy):
         return state.with_params(self.network.replaced(state.agent.params, changed))
 
 
+def _can_end(transitions: Transitions) -> Array:
+    return (transitions.discounts == 0).any()
+
+
 def _with_pessimism(hyper: Hyperparams, transitions: Transitions) -> Hyperparams:
     """Where a wrong move can end the episode, an overrated action costs much. Elsewhere caution only slows it."""
-    can_end = (transitions.discounts == 0).any()
-    return hyper.replaced("pessimism", jnp.where(jnp.isnan(hyper["pessimism"]), can_end, hyper["pessimism"]))
+    return hyper.replaced(
+        "pessimism", jnp.where(jnp.isnan(hyper["pessimism"]), _can_end(transitions), hyper["pessimism"])
+    )
 
 
 def believable(statistics: Statistics, transitions: Transitions) -> Array:
@@ -209,8 +214,7 @@ def believable(statistics: Statistics, transitions: Transitions) -> Array:
 
     Where no episode terminates, values look past the time limit, and may rightly exceed every return.
     """
-    can_end = (transitions.discounts == 0).any()
-    return jnp.where(can_end, statistics[RETURNS].mean + statistics[RETURNS].peak, jnp.inf)
+    return jnp.where(_can_end(transitions), statistics[RETURNS].mean + statistics[RETURNS].peak, jnp.inf)
 
 
 def believed(twins: Array, ceiling: Array, hyper: Hyperparams) -> Array:
