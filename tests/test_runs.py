@@ -11,6 +11,7 @@ from PIL import Image
 
 import policygrad
 from policygrad import BadInput
+from policygrad.report import sketch
 from policygrad.runs.history import MAX_ROWS, History
 
 
@@ -98,3 +99,16 @@ def test_a_later_format_is_refused(cartpole):
     Path("run/run.json").write_text(Path("run/run.json").read_text().replace('"format": 2', '"format": 99'))
     with pytest.raises(BadInput, match="Upgrade"):
         policygrad.load("run")
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected"),
+    [
+        (0, 50_000, [0, 10_000, 50_000]),
+        (-1.3, 0.2, [-1.5, -1, 0.5]),
+        (500, 500, [440, 460, 560]),
+        (0, 0, [-1, -0.5, 1]),
+    ],
+)
+def test_the_curves_axes_have_round_numbers_around_the_data(low, high, expected):
+    assert sketch.ticks(low, high)[[0, 1, -1]].tolist() == pytest.approx(expected)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.stats import ttest_ind
+from scipy.stats import t, ttest_ind
 
 from policygrad import stats
 
@@ -55,3 +55,9 @@ def test_edge_cases():
     assert stats.compare([1], [100]).verdict == "inconclusive"
     diverged = stats.compare([1, 2, 3], [10, np.nan, np.nan])
     assert (diverged.failed, diverged.means) == ((0, 2), (2, 4))
+
+
+@pytest.mark.parametrize("freedom", [1, 1.3, 2, 4.7, 19, 300, 10**6])
+@pytest.mark.parametrize("level", [0.6, 0.975, 0.999])
+def test_the_quantile_is_students(freedom, level):
+    assert stats.t_quantile(freedom, level) == pytest.approx(t.ppf(level, freedom), rel=1e-4)

@@ -3,6 +3,7 @@
 Unlike `multiprocessing`, this never re-runs the user's script, and a child cannot outlive a killed parent.
 """
 
+import atexit
 import contextlib
 import gc
 import os
@@ -137,7 +138,8 @@ def serve(pipe: IO[bytes]) -> None:
 
 def collect_garbage_seldom() -> None:
     """For a process of our own. Importing and tracing make many lasting objects, which Python would keep scanning."""
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # or it scans them all once more as it leaves
 
 
 def _dump(message: Any, pipe: Any) -> None:

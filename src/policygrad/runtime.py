@@ -5,13 +5,15 @@ import functools
 import importlib.util
 import os
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import platformdirs
 
 CACHE_BYTES = 512 * 2**20
-# Wide vectors, and reductions left whole, each speed up an update on small layers.
+# Wide vectors, and reductions left whole, each speed up an update on small layers. LLVM's third level gains nothing.
 CPU_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 2,
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
@@ -55,26 +57,25 @@ def platform() -> str:
         return str(jax.default_backend())
 
 
-@contextlib.contextmanager
-def caching() -> Iterator[None]:
-    """What is compiled in here is kept between runs. A cache that the user has set up is used as it is."""
+def cache_folder() -> Path:
+    return Path(os.environ.get("POLICYGRAD_CACHE") or platformdirs.user_cache_dir("policygrad"))
+
+
+def caching() -> contextlib.AbstractContextManager[None]:
+    """What is compiled in here is kept in JAX's cache. One that the user has set up is used as it is."""
     import jax
-    from jax.experimental.compilation_cache import compilation_cache
 
     if jax.config.values["jax_compilation_cache_dir"] is not None:
-        yield
-        return
-    ours = {
-        "jax_compilation_cache_dir": os.environ.get("POLICYGRAD_CACHE") or platformdirs.user_cache_dir("policygrad"),
-        "jax_compilation_cache_max_size": CACHE_BYTES,
-        "jax_persistent_cache_min_compile_time_secs": 0.05,
-    }
-    compilation_cache.reset_cache()  # JAX remembers whether it has one
-    try:
-        with _configured(ours):
-            yield
-    finally:
-        compilation_cache.reset_cache()
+        return contextlib.nullcontext()
+    return _cache_configured(
+        jax_compilation_cache_dir=str(cache_folder()),
+        jax_compilation_cache_max_size=CACHE_BYTES,
+        jax_persistent_cache_min_compile_time_secs=0.05,
+    )
+
+
+def not_caching() -> contextlib.AbstractContextManager[None]:
+    return _cache_configured(jax_enable_compilation_cache=False)
 
 
 def has_accelerator() -> bool:
@@ -87,6 +88,18 @@ def jit(function: Callable[..., Any]) -> Any:
     import jax
 
     return jax.jit(function, compiler_options=options)
+
+
+@contextlib.contextmanager
+def _cache_configured(**options: Any) -> Iterator[None]:
+    from jax.experimental.compilation_cache import compilation_cache
+
+    compilation_cache.reset_cache()  # JAX remembers whether it has one
+    try:
+        with _configured(options):
+            yield
+    finally:
+        compilation_cache.reset_cache()
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Intervals and comparisons over seeds: one score per seed, higher is better."""
 
+import functools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -68,10 +69,15 @@ def mean_interval(samples: Iterable[float]) -> tuple[float, float, float]:
     return float(values.mean()), float(values.mean() - reach), float(values.mean() + reach)
 
 
+@functools.lru_cache
 def t_quantile(freedom: float, level: float = (1 + CONFIDENCE) / 2) -> float:
-    from scipy.special import stdtrit  # slow to import, and most commands never get here
+    """Student's t is sqrt(freedom) x tan of an angle whose density is cos^(freedom - 1).
 
-    return float(stdtrit(freedom, level))
+    SciPy has it too, but every run ends with an interval, and that import takes a tenth of a short one.
+    """
+    edges, width = np.linspace(0, min(math.pi / 2, 10 / math.sqrt(freedom)), 20_001, retstep=True)
+    mass = np.cumulative_sum(np.cos(edges[1:] - width / 2) ** (freedom - 1), include_initial=True)
+    return math.sqrt(freedom) * math.tan(np.interp((2 * level - 1) * mass[-1], mass, edges))
 
 
 def _half_width(variances: tuple[float, float], sizes: tuple[int, int]) -> float:
@@ -88,7 +94,7 @@ def _half_width(variances: tuple[float, float], sizes: tuple[int, int]) -> float
 
 def _more_seeds(difference: float, variances: tuple[float, float], sizes: tuple[int, int]) -> int | None:
     """The gap seen so far is itself uncertain, so the chance of a verdict is averaged over the gaps that it allows."""
-    from scipy.special import stdtr, stdtrit
+    from scipy.special import stdtr, stdtrit  # slow to import, and most commands never get here
 
     have = min(sizes)
     if not any(variances):

@@ -15,6 +15,7 @@ from policygrad.envs.named_code import BUILT_IN, SETTINGS
 from policygrad.envs.records import recorded_source
 from policygrad.errors import BadInput, RunFailed
 from policygrad.inference.policy import Policy
+from policygrad.report.curve import write_curve
 from policygrad.runs.folder import RunFolder, RunPath, check_free, fresh_path, is_run
 from policygrad.runs.history import History
 from policygrad.runs.log import Callback
@@ -185,8 +186,6 @@ def _watching(callback: Callback | None, progress: bool) -> Iterator[jobs.Watche
         finally:
             stack.close()
             for run, history in watched:
-                from policygrad.report.curve import write_curve
-
                 with contextlib.suppress(RunFailed):  # a full disk has been reported already
                     if is_run(run.path):
                         write_curve(run, history)

@@ -6,9 +6,10 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
+from jax.experimental import serialize_executable
 
 from policygrad import runtime
-from policygrad.programs import cpu_rules
+from policygrad.programs import cpu_rules, traces
 from policygrad.programs.rewriting import rewritten
 
 
@@ -39,8 +40,17 @@ class Program:
 def _compile(
     function: Callable[..., Any], static: tuple[Hashable, ...], x64: bool, tree: Any, shapes: tuple[Any, ...]
 ) -> Any:
-    function = functools.partial(function, *static)
-    if runtime.platform() == "cpu":
-        function = rewritten(function, cpu_rules.RULES)
-    with jax.enable_x64(x64), runtime.caching():
-        return runtime.jit(function).lower(*jax.tree.unflatten(tree, shapes)).compile()
+    on_cpu = runtime.platform() == "cpu"
+
+    def compiled(caching: bool) -> Any:
+        whole = functools.partial(function, *static)
+        whole = rewritten(whole, cpu_rules.RULES) if on_cpu else whole
+        with runtime.caching() if caching else runtime.not_caching():
+            return runtime.jit(whole).lower(*jax.tree.unflatten(tree, shapes)).compile()
+
+    with jax.enable_x64(x64):
+        if not (on_cpu and (file := traces.place_for(function, static, tree, shapes))):
+            return compiled(caching=True)
+        # A program that came from JAX's cache loses its code when it is serialised again.
+        stored = traces.kept(file, lambda: serialize_executable.serialize(compiled(caching=False)))
+        return serialize_executable.deserialize_and_load(*stored, execution_devices=jax.devices()[:1])

@@ -160,7 +160,7 @@ def _setting(group: Group, name: str, value: Any) -> Any:
 def _curves(groups: Sequence[Group], name: str, title: str, axes: figures.Axes) -> None:
     if name == "return" and not any(name in history for group in groups for history in group.histories):
         name, title = "reward_mean", "Reward per step"
-    curve.draw(axes, name, [(group.runs[0], group.histories) for group in groups])
+    figures.learning_curves(axes, name, groups)
     if name == "critic_fit":
         axes.set_ylim(max(axes.get_ylim()[0], -1), 1.05)
     if name in ("temperature", "td_error"):  # both span orders of magnitude
