@@ -11,10 +11,7 @@ from benchmarks import peers
 from benchmarks.common import ROOT, WORK, jobs, publish, short, table
 from policygrad.report.figures import COLOURS, Axes, render
 
-SEEDS = range(200, 203)
-# On these tasks the usual seeds led to a change, so they count as tuned on.
-OTHER_SEEDS = dict.fromkeys(["Hopper-v5", "Walker2d-v5"], range(203, 206))
-OTHER_SEEDS |= dict.fromkeys(["Pendulum-v1", "MountainCarContinuous-v0", "LunarLanderContinuous-v3"], range(100, 103))
+SEEDS = range(300, 303)
 ROWS = [
     ("sac", "Pendulum-v1", 10_000),
     ("sac", "MountainCarContinuous-v0", 50_000),
@@ -45,10 +42,7 @@ def measured(peer: str, algo: str, env: str, steps: int, seed: int) -> dict[str,
 def main() -> None:
     with ThreadPoolExecutor(jobs()) as pool:
         theirs = pool.submit(measured, "sbx", "sac", RACE, PEER_STEPS, PEER_SEED)
-        pending = {
-            row: [pool.submit(measured, "policygrad", *row, seed) for seed in OTHER_SEEDS.get(row[1], SEEDS)]
-            for row in ROWS
-        }
+        pending = {row: [pool.submit(measured, "policygrad", *row, seed) for seed in SEEDS] for row in ROWS}
     results = {row: [future.result() for future in futures] for row, futures in pending.items()}
     header = ["algorithm", "task", "steps", "median", "each seed", "CPU-seconds"]
     publish("off-policy.md", "scores", table(header, (_line(*row, runs) for row, runs in results.items())))

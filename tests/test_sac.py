@@ -17,12 +17,13 @@ from policygrad.algorithms import sac
 from policygrad.algorithms.state import Hyperparams
 from policygrad.buffers.replay import Transitions
 from policygrad.errors import BadInput
+from policygrad.networks.batch_norm import BatchNorm
 from policygrad.networks.distributions import SquashedGaussian
 from policygrad.networks.normalizer import RETURNS, RunningMeanStd
 from policygrad.training.plan import Plan
 
 SMALL = {"algo": "sac", "hidden": (32, 32), "minibatch_size": 64, "critic_lr": 5e-3, "eval_episodes": 2}
-JOINTED = SMALL | {"target_rate": 0.02, "pessimism": 0, "initial_spread": 0.5}
+WITH_TARGET = SMALL | {"target_rate": 0.02}
 TEXTBOOK = SMALL | {"preset": "textbook-sac", "actor_lr": 3e-3, "lr_schedule": "linear"}
 TEXTBOOK |= {"target_rate": 0.1, "initial_temperature": 0.01}
 
@@ -51,7 +52,7 @@ class Aim(gym.Env):
         return np.float32([self.cue, self.steps / 5 * self.terminates])
 
 
-@pytest.mark.parametrize("recipe", [SMALL, JOINTED, TEXTBOOK], ids=["default", "jointed", "textbook"])
+@pytest.mark.parametrize("recipe", [SMALL, WITH_TARGET, TEXTBOOK], ids=["default", "target", "textbook"])
 @pytest.mark.parametrize(("terminates", "value"), [(False, 5), (True, (1 - 0.8**5) / 0.2)])
 def test_it_finds_the_best_action_and_its_value_and_bootstraps_only_at_a_time_limit(recipe, terminates, value):
     settings = {"gamma": 0.8, "n_steps": 1, "target_entropy": -2, "env_args": {"terminates": terminates}}
@@ -186,3 +187,35 @@ def test_above_the_best_return_only_the_smaller_value_counts(best_return, discou
     statistics = {RETURNS: RunningMeanStd(weight=1, mean=0.5, variance=1, peak=best_return - 0.5)}
     ceiling = sac.believable(statistics, Transitions({}, {}, np.zeros(2), np.array([1, discount]), {}))
     assert sac.believed(np.array([2.0, 6.0]), ceiling, Hyperparams.of({"pessimism": 0})) == target
+
+
+@pytest.mark.parametrize(
+    ("usual", "last", "ends", "pays"),
+    [(-1, -1, True, True), (0, 1, True, True), (0.5, 100, True, True), (1, 2, True, False), (-1, -1, False, False)],
+    ids=["a race", "a sparse goal", "a landing", "staying up", "no ends"],
+)
+def test_whether_ending_pays(usual, last, ends, pays):
+    rewards, discounts = np.array([usual] * 9 + [last], float), np.array([0.99] * 9 + [0 if ends else 0.99])
+    assert sac.ending_pays(Transitions({}, {}, rewards, discounts, {})) == pays
+
+
+def test_batch_norms_gradient_is_that_of_its_definition():
+    norm, rng = BatchNorm("n", 3), np.random.default_rng(0)
+    x, weights = rng.normal(2, 3, (2, 16, 3)).astype(np.float32)
+    params = {name: rng.normal(size=3).astype(np.float32) for name in norm.parameters}
+
+    def defined(params, x):
+        return (x - x.mean(axis=0)) / (x.var(axis=0) + 1e-5) ** 0.5 * params["n.gain"] + params["n.offset"]
+
+    ours, expected = (
+        jax.grad(lambda params, x, f=f: (weights * f(params, x) ** 2).sum(), (0, 1))(params, x)
+        for f in (lambda params, x: norm.by_own_moments(params, x)[0], defined)
+    )
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-4), ours, expected)
+
+
+@pytest.mark.slow
+def test_it_swings_the_pendulum_up_with_a_target_network():
+    """Critics that normalise a step and its successor by different moments stay below -500 here."""
+    run = policygrad.train("Pendulum-v1", algo="sac", preset="default", steps=7000, target_rate=0.02, seed=41)
+    assert run.evaluation["greedy"] > -300

@@ -1,7 +1,7 @@
 """SAC: two critics learn action values from replay, and the actor climbs them while it keeps some entropy.
 
-By default the critics are batch-normalised. With no target network, that is over a step and its successor together,
-after CrossQ. With one, their weights keep a fixed length, after XQC. The preset `textbook-sac` takes all this out.
+By default the critics have no target network, and are batch-normalised over a step and its successor together, after
+CrossQ. The preset `textbook-sac` takes that out.
 """
 
 import dataclasses
@@ -36,6 +36,8 @@ SETTINGS = (
 WARMUP_CORRELATION = 0.97
 # How far a critic's stored moments move towards those of each minibatch.
 MOMENTS_RATE = 0.1
+# An ending pays if it brings this many times the usual reward.
+STANDS_OUT = 10
 # As a multiple of the actor's learning rate. Its limits keep it able to come back from a target that is out of reach.
 TEMPERATURE_SPEED, LOG_TEMPERATURES = 3, (-18, 7)
 
@@ -120,8 +122,6 @@ class SAC(OffPolicy):
             )
             return state, metrics | {"actor_grad_norm": actor_grad_norm * self.actor_every}
 
-        if self.has_target_network:
-            state = self._with(state, self.network.unit_weights(self.weights(state.agent).params))
         state, metrics = optim.repeat(step, state, samples)
         temperature = jnp.exp(self.weights(state.agent).params[LOG_TEMPERATURE][0])
         advantages = estimators.n_step(*experience.series, hyper["gamma"], self.n_steps)
@@ -136,33 +136,32 @@ class SAC(OffPolicy):
         actions, next_actions = batch.actions[RANGES], next_policy.sample(noise)
         entropies = -next_policy.log_prob_of_sample(noise)
 
-        def appraise(learned: Weights) -> tuple[Array, Array, Features, Arrays]:
-            judge = self.weights(self.kept(state, "target")) if self.has_target_network else learned
-            now, later = network.features(learned, batch.inputs)[0], network.features(judge, batch.next_inputs)[0]
-            if self.has_target_network or not network.critics[0].batch_norm:
-                values, moments = network.q_values(learned.params, now, actions, learning=True)
-                return values, network.q_values(judge.params, later, next_actions)[0], now, moments
+        def appraise(judge: Weights) -> tuple[Array, Array, Features, Arrays]:
+            now, later = (network.features(judge, inputs)[0] for inputs in (batch.inputs, batch.next_inputs))
+            if not network.critics[0].batch_norm:  # apart, the half that is not used costs nothing
+                values = network.q_values(judge.params, now, actions)[0]
+                return values, network.q_values(judge.params, later, next_actions)[0], now, {}
             # Replayed actions and the policy's differ. Normalised apart, their values would not be comparable.
             together = now.followed_by(later), jnp.concatenate([actions, next_actions])
-            values, moments = network.q_values(learned.params, *together, learning=True)
+            values, moments = network.q_values(judge.params, *together, learning=True)
             return values[:, :size], values[:, size:], now, moments
 
         def loss(params: Arrays) -> tuple[Array, tuple[Features, Arrays, Arrays]]:
             values, next_values, features, moments = appraise(weights._replace(params=params))
+            if self.has_target_network:
+                next_values = appraise(self.weights(self.kept(state, "target")))[1]
             soft_values = believed(next_values, ceiling, hyper) + jnp.exp(params[LOG_TEMPERATURE]) * entropies
             errors = values - jax.lax.stop_gradient(batch.rewards + batch.discounts * soft_values)
             squared = (errors**2).mean(axis=1)
             return squared.sum(), (features, moments, {"td_error": jnp.sqrt(squared.mean())})
 
         gradients, (features, moments, metrics) = jax.grad(loss, has_aux=True)(weights.params)
-        state, norm = optim.step_one(
-            "critic", network.pack(gradients, jnp), state, state.optimizer.steps, self._adam, hyper
-        )
-        # The target's moments must lag as its weights do, so it follows those of the minibatch.
-        state = self.follow(self._with(state, moments), hyper) if self.has_target_network else state
         running = {name: optim.towards(weights.params[name], moments[name], MOMENTS_RATE) for name in moments}
+        state, count = self._with(state, running), state.optimizer.steps
+        state, norm = optim.step_one("critic", network.pack(gradients, jnp), state, count, self._adam, hyper)
+        state = self.follow(state, hyper) if self.has_target_network else state
         metrics |= {"critic_grad_norm": norm, "entropy": entropies.mean(), "spread": next_policy.spread.mean()}
-        return self._with(optim.counted(state), running), features, moments, metrics
+        return optim.counted(state), features, moments, metrics
 
     def _actor_step(
         self, state: TrainState, params: Arrays, features: Features, inputs: Arrays, noise: Array, hyper: Hyperparams
@@ -203,10 +202,19 @@ def _can_end(transitions: Transitions) -> Array:
 
 
 def _with_pessimism(hyper: Hyperparams, transitions: Transitions) -> Hyperparams:
-    """Where a wrong move can end the episode, an overrated action costs much. Elsewhere caution only slows it."""
-    return hyper.replaced(
-        "pessimism", jnp.where(jnp.isnan(hyper["pessimism"]), _can_end(transitions), hyper["pessimism"])
-    )
+    chosen = hyper["pessimism"]
+    return hyper.replaced("pessimism", jnp.where(jnp.isnan(chosen), ending_pays(transitions), chosen))
+
+
+def ending_pays(transitions: Transitions) -> Array:
+    """Whether episodes end, and going on costs or earns little beside the best ending.
+
+    An overrated future then makes a policy put the end off, as a lander that hovers does. Where it pays to stay alive,
+    an underrated one keeps a body standing still.
+    """
+    rewards, ends = transitions.rewards, transitions.discounts == 0
+    going_on = jnp.where(ends, 0, rewards).mean()
+    return _can_end(transitions) & (jnp.where(ends, rewards, 0).max() >= STANDS_OUT * going_on)
 
 
 def believable(statistics: Statistics, transitions: Transitions) -> Array:

@@ -12,9 +12,18 @@ import numpy as np
 from policygrad.arrays import Array, Arrays, HostArrays, Shape
 
 RELU_GAIN = math.sqrt(2)
+
+
+@jax.custom_jvp
+def relu(x: Array) -> jax.Array:
+    return jnp.maximum(x, 0)
+
+
+# The result is kept for the next layer anyway. From its input, XLA would work the slope out again, and slowly.
+relu.defjvps(lambda change, result, _: change * jnp.sign(result))
 ACTIVATIONS: dict[str, Callable[[Array], jax.Array]] = {
     "tanh": jnp.tanh,
-    "relu": jax.nn.relu,
+    "relu": relu,
     "leaky_relu": jax.nn.leaky_relu,
     "elu": jax.nn.elu,
     "gelu": jax.nn.gelu,

@@ -3,33 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import jax
-
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.actor_critic import VALUE_GAIN
+from policygrad.networks.batch_norm import BatchNorm
 from policygrad.networks.layers import ACTIVATIONS, Features, Linear, Parameter, Part, parameters_of
 from policygrad.networks.mlp import MLP
-
-
-@dataclass(frozen=True)
-class BatchNorm(Part):
-    """Its `mean` and `variance` are kept with the parameters. No gradient moves them: the algorithm does."""
-
-    name: str
-    width: int
-
-    @property
-    def parameters(self) -> dict[str, Parameter]:
-        constants = {"gain": 1, "offset": 0, "mean": 0, "variance": 1}
-        return {f"{self.name}.{kind}": Parameter((self.width,), constant=value) for kind, value in constants.items()}
-
-    def moments(self, x: Array) -> Arrays:
-        mean = x.mean(axis=0)
-        return {f"{self.name}.mean": mean, f"{self.name}.variance": ((x - mean) ** 2).mean(axis=0)}
-
-    def apply(self, params: Arrays, x: Array) -> Array:
-        factor = params[f"{self.name}.gain"] * jax.lax.rsqrt(params[f"{self.name}.variance"] + 1e-5)
-        return (x - params[f"{self.name}.mean"]) * factor + params[f"{self.name}.offset"]
 
 
 @dataclass(frozen=True)
@@ -47,23 +25,13 @@ class QNetwork(Part):
         moments: Arrays = {}
         for index in range(len(self.body.hidden)):
             sums = self.body.sums(params, features, index)
-            if self.batch_norm:
-                moments |= self._batch_norms[index].moments(sums) if learning else {}
-                sums = self._batch_norms[index].apply(params | moments, sums)
+            if self.batch_norm and learning:
+                sums, own_moments = self._batch_norms[index].by_own_moments(params, sums)
+                moments |= own_moments
+            elif self.batch_norm:
+                sums = self._batch_norms[index].apply(params, sums)
             features = Features(ACTIVATIONS[self.body.activation](sums))
         return self._output.apply(params, features)[:, 0], moments
-
-    def unit_weights(self, params: Arrays) -> Arrays:
-        """Each batch-normalised unit's weights, at length 1. Their length changes nothing but the size of a step.
-
-        Left alone they grow, and learning slows as a run goes on.
-        """
-        scaled: Arrays = {}
-        for norm in self._batch_norms:
-            names = [name for name in (f"{norm.name}.weight", f"{norm.name}.table") if name in params]
-            factor = jax.lax.rsqrt(sum((params[name] ** 2).sum(axis=0) for name in names))
-            scaled |= {name: params[name] * factor for name in names}
-        return scaled
 
     @cached_property
     def _batch_norms(self) -> list[BatchNorm]:

@@ -78,9 +78,6 @@ class TwinCritics(ActorCritic):
         values, moments = zip(*(critic.apply(params, features, actions, learning) for critic in self.critics))
         return jnp.stack(values), moments[0] | moments[1]
 
-    def unit_weights(self, params: Arrays) -> Arrays:
-        return self.critics[0].unit_weights(params) | self.critics[1].unit_weights(params)
-
     @property
     def activations(self) -> int:
         return super().activations + 4 * sum(self.critics[0].body.hidden)

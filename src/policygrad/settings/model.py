@@ -183,7 +183,7 @@ class Settings(BaseModel):
     batch_norm: bool = True
     """Normalise the hidden layers of SAC's critics over each minibatch."""
     pessimism: Annotated[Annotated[Number, Field(ge=0, le=1)] | None, OrNone] = None
-    """From the mean of SAC's two values, at 0, to the smaller, at 1. With none, 1 only where episodes terminate."""
+    """From the mean of SAC's two values, at 0, to the smaller, at 1. With none, 1 only where ending pays."""
     initial_temperature: Annotated[Number, Field(ge=1e-7, le=1000)] = 0.01
     """SAC's first price of entropy (alpha), in normalised rewards. It is then learned."""
     target_entropy: Annotated[Number, Field(ge=-1000, le=1000)] = -0.5
