@@ -52,10 +52,7 @@ def write_mask(observations: HostArrays, index: int, mask: Any, actions: ActionS
     if MASK not in observations:
         if mask is None or not actions.counts:
             return
-        num_envs = len(next(iter(observations.values())))
-        observations[MASK] = np.tile(actions.all_legal, (num_envs, 1, 1))
-    if masks.copied_as_it_is(mask, observations[MASK][index], actions):
-        return
+        observations[MASK] = masks.all_legal(actions, len(next(iter(observations.values()))))
     legal = actions.all_legal if mask is None else masks.legal_choices(mask, actions)
     if not masks.leaves_a_choice(legal):
         if must_act:

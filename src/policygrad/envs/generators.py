@@ -68,7 +68,7 @@ class Generators:
         self._states: list[dict[str, Any]] = [{} for _ in range(num_envs)]
         self._holder: int | None = None
         self.needs_turns = True
-        """Whether each copy needs the generators handed to it before a step. If not, one copy's serve all."""
+        """Whether each copy needs the generators handed to it before a step. Gymnasium's own tasks do not."""
         with self:
             for index in range(num_envs):
                 self.seed(index, first_seed + index)

@@ -21,7 +21,7 @@ from policygrad.envs.share import Call, Helper, Replayed, part_of
 from policygrad.envs.task import Task
 from policygrad.envs.vector import TimeStep
 from policygrad.errors import PolicygradError
-from policygrad.spaces.masks import MASK
+from policygrad.spaces.masks import MASK, all_legal
 
 # Each process needs this much to do at a step, to be worth its messages.
 SHARE_SECONDS = 150e-6
@@ -89,7 +89,7 @@ class HelpedVectorEnv(SerialVectorEnv):
         for helper in self._helpers:
             (observations, rewards, their_ends), rows = helper.receive(self._steps[0]), helper.rows
             if MASK in observations and MASK not in self._observations:
-                self._observations[MASK] = np.tile(self.task.actions.all_legal, (self.num_envs, 1, 1))
+                self._observations[MASK] = all_legal(self.task.actions, self.num_envs)
             for name, array in observations.items():
                 self._observations[name][rows] = array
             self._rewards[rows] = rewards
@@ -145,7 +145,7 @@ class HelpedVectorEnv(SerialVectorEnv):
 
     def _as_it_stands(self, rows: slice) -> Replayed:
         observations = {name: array[rows].copy() for name, array in self._observations.items()}
-        return Replayed(TimeStep(observations, self._rewards[rows].copy(), ()), self._reward_totals[rows].copy(), 0)
+        return Replayed(observations, self._reward_totals[rows].copy(), 0)
 
     def _do_without(self) -> None:
         for helper in self._helpers:

@@ -121,7 +121,7 @@ class LockstepVectorEnv:
         actions = self.task.actions
         for attempt in range(MOST_TRIES):
             self._reset([seed + attempt for seed in seeds])
-            legal = self._observations.get(MASK, np.tile(actions.all_legal, (self.num_envs, 1, 1)))
+            legal = self._observations.get(MASK, masks.all_legal(actions, self.num_envs))
             drawn = {CHOICES: legal.argmax(axis=2)} if actions.counts else {}
             self.step(actions.members(drawn | {RANGES: np.zeros((self.num_envs, actions.ranges))}), ())
             if not self.resetting.any():

@@ -1,5 +1,6 @@
 """Copies of one environment, stepped in turn in this process, with every result checked and copied."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from policygrad.spaces.masks import MASK
 from policygrad.spaces.observations import NUMBERS
 
 PLAIN_NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64])
+UNTOUCHED = contextlib.nullcontext()
 
 
 class SerialVectorEnv:
@@ -39,6 +41,8 @@ class SerialVectorEnv:
         self._numbers = self._observations.get(NUMBERS, np.zeros(0)).ravel()
         self._writers = [task.observations.writer(self._observations, index) for index in range(num_envs)]
         self._mask_finders = [masks.mask_finder(env, task.actions) for env in self.envs]
+        self._mask_rows: list[np.ndarray] = []
+        """Each copy's place among the masks, once a task with one Discrete action has given any."""
         self._steps = [0] * num_envs
 
     def reset(self, seeds: Sequence[int]) -> TimeStep:
@@ -53,8 +57,7 @@ class SerialVectorEnv:
         ends, generators, watchdog, rewards = [], self._generators, self._watchdog, self._rewards
         envs, writers, steps, takes_turns = self.envs, self._writers, self._steps, generators.needs_turns
         expects_masks = MASK in self._observations or self._mask_finders[0]
-        with generators:
-            generators.hand_to(0)
+        with generators if takes_turns else UNTOUCHED:
             try:
                 for index in active:
                     steps[index] += 1
@@ -69,7 +72,7 @@ class SerialVectorEnv:
                     is_plain = type(reward) in PLAIN_NUMBERS and -LARGEST < reward < LARGEST
                     rewards[index] = reward if is_plain else faults.checked_reward(reward)
                     if (expects_masks or (isinstance(info, dict) and MASK in info)) and not terminated:
-                        self._read_mask(index, observation, info, must_act=not truncated)
+                        self._read_mask(index, observation, info, not truncated)
                     if terminated or truncated:
                         final_obs = self._row(index)
                         ends.append(EpisodeEnd(index, bool(terminated), bool(truncated), final_obs, figures_of(info)))
@@ -77,9 +80,11 @@ class SerialVectorEnv:
                 raise self._fault(index, error) from error
             finally:
                 watchdog.call = None
-            self._check_numbers("at")
-            for end in ends:
-                self._reset(end.env, None)
+        self._check_numbers("at")
+        if ends:
+            with generators:
+                for end in ends:
+                    self._reset(end.env, None)
         generators.count_step()
         return TimeStep(self._observations, rewards, ends)
 
@@ -124,7 +129,11 @@ class SerialVectorEnv:
 
     def _read_mask(self, index: int, observation: Any, info: Any, must_act: bool) -> None:
         mask = masks.find_mask(observation, info, self._mask_finders[index])
+        if self._mask_rows and masks.copied_as_it_is(mask, self._mask_rows[index]):
+            return
         faults.write_mask(self._observations, index, mask, self.task.actions, must_act)
+        if not self._mask_rows and MASK in self._observations and self.task.actions.is_one_choice:
+            self._mask_rows = list(self._observations[MASK][:, 0])
 
     def _check_numbers(self, when: str) -> None:
         if not self._numbers.dot(self._numbers) < LARGEST**2:  # one product checks them all; NaN fails it too

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from policygrad.arrays import HostArrays
 from policygrad.envs.serial import SerialVectorEnv
 from policygrad.envs.vector import TimeStep
 from policygrad.errors import EnvironmentFault, PolicygradError
@@ -31,12 +32,12 @@ Call = tuple[Sequence[Any], Sequence[int] | None]
 class Replayed(NamedTuple):
     """Where some calls have led a share."""
 
-    last: TimeStep
+    observations: HostArrays
     reward_totals: np.ndarray
     seconds_per_step: float
 
     def matches(self, other: "Replayed") -> bool:
-        mine, theirs = self.last.observations, other.last.observations
+        mine, theirs = self.observations, other.observations
         names = [name for name in mine if name != MASK or name in theirs]
         same = all(np.array_equal(mine[name], theirs[name]) for name in names)
         return same and np.array_equal(self.reward_totals, other.reward_totals)
@@ -128,7 +129,8 @@ class _Server:
             last = self._do(call)
             seconds.append(time.perf_counter() - started)
             self._reward_totals += last.rewards
-        return Replayed(last, self._reward_totals, statistics.fmean(seconds[1:]) if len(calls) > TIMED_STEPS else 0)
+        pace = statistics.fmean(seconds[1:]) if len(calls) > TIMED_STEPS else 0
+        return Replayed(last.observations, self._reward_totals, pace)
 
     def _do(self, call: Call) -> TimeStep:
         values, active = call

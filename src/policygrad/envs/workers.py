@@ -13,7 +13,7 @@ from policygrad.envs.task import Task
 from policygrad.envs.vector import TimeStep
 from policygrad.errors import EnvironmentFault
 from policygrad.processes import Child, ChildLost
-from policygrad.spaces.masks import MASK
+from policygrad.spaces.masks import MASK, all_legal
 
 START_SECONDS = 60
 # A worker names the line at which it hangs. This long after that, it is taken to be past answering.
@@ -70,5 +70,5 @@ class SubprocessVectorEnv:
         parts = [reply.observations for reply in replies]
         if any(MASK in part for part in parts):
             for part, share in zip(parts, self._shares):
-                part.setdefault(MASK, np.tile(self.task.actions.all_legal, (len(share), 1, 1)))
+                part.setdefault(MASK, all_legal(self.task.actions, len(share)))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -105,7 +105,7 @@ ELEMENTWISE: dict[str, Function] = {
 OPS: dict[str, Callable[..., Function]] = {
     **{kind: _plain(function) for kind, function in ELEMENTWISE.items()},
     "cast": lambda dtype: lambda x: x.astype(dtype),
-    "matmul": _plain(np.dot),  # of two matrices; NumPy starts `dot` sooner than `@`
+    "matmul": _plain(np.ndarray.dot),  # of two matrices; NumPy starts this sooner than `@`
     "einsum": lambda equation: lambda a, b: np.einsum(equation, a, b, optimize=True),
     "reshape": lambda shape: lambda x: x.reshape(shape),
     "transpose": lambda order: lambda x: x.transpose(order),

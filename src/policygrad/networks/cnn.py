@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from policygrad.arrays import Array, Arrays
-from policygrad.networks.layers import Features, Linear, Parameter, Part, Width, parameters_of
+from policygrad.networks.layers import Features, Linear, Parameter, Part, Width, parameters_of, relu
 from policygrad.networks.normalizer import Normalizer
 
 MOST_PLACES = 12 * 12
@@ -62,7 +62,7 @@ class CNN(Part):
             grid[:, y : y + rows, x : x + columns] for y in range(self._window[0]) for x in range(self._window[1])
         ]
         grid = _at_each_place(self._convolution, params, jnp.concatenate(shifted, axis=-1))
-        dense = jax.nn.relu(self._dense.apply(params, Features(grid.reshape(-1, rows * columns * FILTERS))))
+        dense = relu(self._dense.apply(params, Features(grid.reshape(-1, rows * columns * FILTERS))))
         return jnp.concatenate([dense, whereabouts], axis=1)
 
     def _whereabouts(self, grid: Array) -> Array:
@@ -123,4 +123,4 @@ class CNN(Part):
 
 def _at_each_place(layer: Linear, params: Arrays, grid: Array) -> jax.Array:
     sums = layer.apply(params, Features(grid.reshape(-1, grid.shape[-1])))
-    return jax.nn.relu(sums).reshape(-1, *grid.shape[1:3], layer.outputs)
+    return relu(sums).reshape(-1, *grid.shape[1:3], layer.outputs)

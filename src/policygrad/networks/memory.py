@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from policygrad.arrays import Array, Arrays, HostArrays
-from policygrad.networks.layers import Features, Linear, Parameter, Part, Width, parameters_of
+from policygrad.networks.layers import Features, Linear, Parameter, Part, Width, parameters_of, relu
 from policygrad.spaces.actions import CHOICES, RANGES, ActionSpec
 from policygrad.spaces.observations import ObservationSpec
 
@@ -66,7 +66,7 @@ class GRU(Part):
 
     def apply(self, params: Arrays, features: Features, inputs: Arrays, length: int) -> tuple[Features, Arrays]:
         """Arrays are `[length x sequences, ...]`, time first. Each sequence starts from its first stored state."""
-        embedded = jax.nn.relu(self._embedding.apply(params, features.joined(inputs[PREVIOUS_ACTION])))
+        embedded = relu(self._embedding.apply(params, features.joined(inputs[PREVIOUS_ACTION])))
         gates = self._gates.apply(params, Features(embedded))
         recurrent = params["memory.recurrent"]
         if length == 1:
@@ -101,19 +101,30 @@ class GRU(Part):
 
 def _cell(from_input: Array, from_state: Array, hidden: Array) -> Array:
     size = hidden.shape[1]
-    leaning = np.repeat(np.array([0, KEEP_BIAS], np.float32), size)
-    reset, keep = jnp.split(jax.nn.sigmoid((from_input + from_state)[:, : 2 * size] + leaning), 2, axis=1)
-    new = jnp.tanh(from_input[:, 2 * size :] + reset * from_state[:, 2 * size :])
+    (input_gates, input_new), (state_gates, state_new) = (jnp.split(x, [2 * size], 1) for x in (from_input, from_state))
+    leaning = np.repeat(np.array([[0, KEEP_BIAS]], np.float32), size, axis=1)
+    reset, keep = jnp.split(jax.nn.sigmoid(input_gates + state_gates + leaning), 2, axis=1)
+    new = jnp.tanh(input_new + reset * state_new)
     return new + keep * (hidden - new)
+
+
+@jax.custom_jvp
+def _times(hidden: Array, recurrent: Array, transposed: Array) -> Array:
+    return hidden @ recurrent
+
+
+# The backward pass then finds the weight transposed already. Doing that at each step takes twice the product's time.
+_times.defjvps(lambda change, _, hidden, recurrent, transposed: jnp.inner(change, transposed), None, None)
 
 
 def _unrolled(recurrent: Array, gates: Array, running: Array, first: Array, nudges: Array) -> Array:
     """`[time, sequence, unit]`. The `nudges` are added to each step's product with `recurrent`."""
+    transposed = jax.lax.optimization_barrier(recurrent.T)
 
     def step(hidden: Array, given: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         gates, running, nudge = given
         hidden *= running
-        hidden = _cell(gates, hidden @ recurrent + nudge, hidden)
+        hidden = _cell(gates, _times(hidden, recurrent, transposed) + nudge, hidden)
         return hidden, hidden
 
     return jax.lax.scan(step, first, (gates, running, nudges))[1]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
-from jax.experimental import serialize_executable
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 from policygrad import runtime
 from policygrad.programs import cpu_rules, traces
@@ -43,7 +43,7 @@ def _compile(
     on_cpu = runtime.platform() == "cpu"
 
     def compiled(caching: bool) -> Any:
-        whole = functools.partial(function, *static)
+        whole: Callable[..., Any] = functools.partial(function, *static)
         whole = rewritten(whole, cpu_rules.RULES) if on_cpu else whole
         with runtime.caching() if caching else runtime.not_caching():
             return runtime.jit(whole).lower(*jax.tree.unflatten(tree, shapes)).compile()
@@ -52,5 +52,5 @@ def _compile(
         if not (on_cpu and (file := traces.place_for(function, static, tree, shapes))):
             return compiled(caching=True)
         # A program that came from JAX's cache loses its code when it is serialised again.
-        stored = traces.kept(file, lambda: serialize_executable.serialize(compiled(caching=False)))
-        return serialize_executable.deserialize_and_load(*stored, execution_devices=jax.devices()[:1])
+        code, in_tree, out_tree = traces.kept(file, lambda: serialize(compiled(caching=False)))
+        return deserialize_and_load(code, in_tree, out_tree, execution_devices=jax.devices()[:1])

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, NoneType
 from typing import Any
 
 import jax
@@ -25,7 +25,7 @@ SOURCE = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(PACKAGE.rg
 TRACED = "algorithms", "collect.acting", "collect.compiled", "envs.jax_", "envs.twins", "estimators", "networks"
 TRACED_MODULES = tuple(f"policygrad.{name}" for name in (*TRACED, "programs", "rollout", "spaces"))
 INSTALLED = "<frozen", f"{PACKAGE}{os.sep}", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")
-PLAIN = type(None) | int | float | str
+PLAIN = NoneType | int | float | str
 
 
 class _Foreign(Exception):
@@ -36,8 +36,8 @@ def fingerprint(*parts: Any) -> str | None:
     """Of functions, settings and shapes, with the code and the options of JAX that they are traced under."""
     versions = jax.__version__, jaxlib.__version__, np.__version__
     # Machine code fits one processor, and a home folder may serve many.
-    machine = platform.node(), np.show_config("dicts").get("SIMD Extensions"), os.environ.get("XLA_FLAGS")
-    options = runtime.CPU_OPTIONS, sorted(jax.config.values.items())
+    machine = platform.node(), np.show_config("dicts").get("SIMD Extensions"), runtime.cores()
+    options = runtime.CPU_OPTIONS, os.environ.get("XLA_FLAGS"), sorted(jax.config.values.items())
     try:
         facts = SOURCE, versions, machine, options, list(_constants()), _described(parts)
     except _Foreign:

@@ -107,6 +107,7 @@ class ActionSpec:
         self.all_legal = np.arange(self.widest) < np.array(self.counts, int)[:, None]
         """`[entry, choice]`: every entry is padded to the widest, and the padding is never legal."""
         self.is_tree = isinstance(space, spaces.Dict | spaces.Tuple)
+        self.is_one_choice = isinstance(space, spaces.Discrete)
         self._is_plain_index = isinstance(space, spaces.Discrete) and space.start == 0 and space.dtype == np.int64
         self._key = json.dumps(to_data(space), default=str)
 

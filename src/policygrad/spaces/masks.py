@@ -37,6 +37,10 @@ def find_mask(observation: Any, info: Any, finder: MaskFinder | None) -> Any:
     return finder(observation) if mask is None and finder else mask
 
 
+def all_legal(actions: ActionSpec, *batch: int) -> np.ndarray:
+    return np.tile(actions.all_legal, (*batch, 1, 1))
+
+
 def legal_choices(mask: Any, actions: ActionSpec) -> np.ndarray:
     """A mask in any accepted form, as flags `[entry, choice]`."""
     try:
@@ -51,16 +55,16 @@ def legal_choices(mask: Any, actions: ActionSpec) -> np.ndarray:
     return padded(legal, actions)
 
 
-def copied_as_it_is(mask: Any, row: np.ndarray, actions: ActionSpec) -> bool:
-    """Whether the mask was the usual kind, and is now in `row[entry, choice]`: a sound array for one Discrete action.
+def copied_as_it_is(mask: Any, row: np.ndarray) -> bool:
+    """Whether the mask was the usual kind, and is now in `row[choice]`: a sound array for one Discrete action.
 
     That takes a tenth of the time of `legal_choices`, which is as long as many environments' whole step.
     """
-    if type(mask) is not np.ndarray or mask.dtype.kind not in "fiub" or (1, *mask.shape) != row.shape:
+    if type(mask) is not np.ndarray or mask.dtype.kind not in "fiub" or mask.shape != row.shape:
         return False
-    row[0] = mask
+    row[...] = mask
     flags = row.tobytes()
-    return not actions.is_tree and 1 in flags and (flags == mask.tobytes() or not np.count_nonzero(row != mask))
+    return 1 in flags and (flags == mask.tobytes() or not np.count_nonzero(row != mask))
 
 
 def mask_flags(mask: Any, actions: ActionSpec, xp: ModuleType = np) -> Array:

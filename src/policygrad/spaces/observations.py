@@ -174,16 +174,17 @@ class ObservationSpec:
                 leaf.write(leaf.pick(observation), row)
 
         # The two usual cases, in a third of the time.
-        row, declared = places[0][1], (self.space.shape, self.space.dtype)
+        row, shape, dtype = places[0][1], self.space.shape, self.space.dtype
+        count = self.category_counts[0] if self.category_counts else 0
 
         def write_vector(observation: Any) -> None:
-            if type(observation) is np.ndarray and (observation.shape, observation.dtype) == declared:
-                row[:] = observation
+            if type(observation) is np.ndarray and observation.dtype is dtype and observation.shape == shape:
+                row[...] = observation
             else:
                 write(observation)
 
         def write_index(observation: Any) -> None:
-            if type(observation) in (int, np.int64) and 0 <= observation < self.category_counts[0]:
+            if type(observation) in (int, np.int64) and 0 <= observation < count:
                 row[0] = observation
             else:
                 write(observation)
