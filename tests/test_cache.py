@@ -22,6 +22,7 @@ import sys, jax.monitoring, policygrad
 events = []
 jax.monitoring.register_event_duration_secs_listener(lambda event, seconds, **_: events.append(event))
 policygrad.train("CartPole-v1", algo="a2c", hidden=[], steps=256, eval_episodes=1, out=sys.argv[1])
+assert not {"matplotlib", "scipy.special"} & sys.modules.keys()
 print(sum("jaxpr_trace" in event for event in events))
 """
 

@@ -61,11 +61,17 @@ def cache_folder() -> Path:
     return Path(os.environ.get("POLICYGRAD_CACHE") or platformdirs.user_cache_dir("policygrad"))
 
 
-def caching() -> contextlib.AbstractContextManager[None]:
-    """What is compiled in here is kept in JAX's cache. One that the user has set up is used as it is."""
+def user_governs_cache() -> bool:
+    """Whether the user has set up JAX's cache, or turned it off. That is left as it is."""
     import jax
 
-    if jax.config.values["jax_compilation_cache_dir"] is not None:
+    options = jax.config.values
+    return options["jax_compilation_cache_dir"] is not None or not options["jax_enable_compilation_cache"]
+
+
+def caching() -> contextlib.AbstractContextManager[None]:
+    """What is compiled in here is kept in JAX's cache."""
+    if user_governs_cache():
         return contextlib.nullcontext()
     return _cache_configured(
         jax_compilation_cache_dir=str(cache_folder()),

@@ -43,7 +43,6 @@ class HelpedVectorEnv(SerialVectorEnv):
         self._seconds: list[float] = []
         self._reward_totals = np.zeros(num_envs)
         self._expected: list[Replayed] = []
-        self._own = range(num_envs)
 
     @property
     def is_settled(self) -> bool:
@@ -85,7 +84,8 @@ class HelpedVectorEnv(SerialVectorEnv):
     def _together(self, call: Call) -> TimeStep:
         for helper in self._helpers:
             helper.send(call)
-        ends = list(self._alone(part_of(call, self._own)).ends)
+        own = range(self._helpers[0].copies.start if self._helpers else self.num_envs)
+        ends = list(self._alone(part_of(call, own)).ends)
         for helper in self._helpers:
             (observations, rewards, their_ends), rows = helper.receive(self._steps[0]), helper.rows
             if MASK in observations and MASK not in self._observations:
@@ -105,12 +105,10 @@ class HelpedVectorEnv(SerialVectorEnv):
         elif sum(self._seconds) > TRIAL_SECONDS:
             # The trainer's own share is among the largest, since it waits for no message.
             edges = [-(-self.num_envs * share // shares) for share in range(shares + 1)]
-            own, *others = itertools.starmap(range, itertools.pairwise(edges))
             try:
-                for copies in others:
+                for copies in itertools.starmap(range, itertools.pairwise(edges[1:])):
                     make = functools.partial(SerialVectorEnv, self.task, len(copies), self._timeout, copies.start)
                     self._helpers.append(Helper(self.task.name, make, copies, self._timeout))
-                self._own = own
                 self._one_blas_thread.enter_context(threadpool_limits(1, "blas"))  # idle ones spin on the other cores
             except Exception:  # what cannot travel to another process stays here
                 self._do_without()
@@ -151,4 +149,4 @@ class HelpedVectorEnv(SerialVectorEnv):
         for helper in self._helpers:
             helper.close(abruptly=True)
         self._one_blas_thread.close()
-        self._helpers, self._history, self._own = [], None, range(self.num_envs)
+        self._helpers, self._history = [], None

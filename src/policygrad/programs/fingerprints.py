@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
-from types import FunctionType, NoneType
+from types import FunctionType
 from typing import Any
 
 import jax
@@ -25,7 +25,7 @@ SOURCE = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(PACKAGE.rg
 TRACED = "algorithms", "collect.acting", "collect.compiled", "envs.jax_", "envs.twins", "estimators", "networks"
 TRACED_MODULES = tuple(f"policygrad.{name}" for name in (*TRACED, "programs", "rollout", "spaces"))
 INSTALLED = "<frozen", f"{PACKAGE}{os.sep}", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")
-PLAIN = NoneType | int | float | str
+PLAIN = int | float | str | None
 
 
 class _Foreign(Exception):

@@ -17,7 +17,7 @@ MOST_KEPT = 1000
 
 def place_for(*parts: Any) -> Path | None:
     """The file for what follows from these parts, if that can be kept."""
-    key = fingerprint(*parts)
+    key = None if runtime.user_governs_cache() else fingerprint(*parts)
     return runtime.cache_folder() / "traces" / key if key else None
 
 
