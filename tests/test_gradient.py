@@ -10,11 +10,13 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from helpers import CASES
+from jax.test_util import check_grads
 
 from policygrad.algorithms import ALGORITHMS, build_algorithm, optim
 from policygrad.algorithms.policy_gradient import PolicyGradient
 from policygrad.algorithms.state import Experience, Hyperparams
 from policygrad.inference.noise import RANGE_NOISE, draw_noise, no_noise
+from policygrad.networks import memory
 from policygrad.networks.actor_critic import Weights
 from policygrad.networks.distributions import Distribution
 from policygrad.rollout import Rollout, all_flat
@@ -223,3 +225,11 @@ def test_no_noise_is_greedy():
     distribution = Distribution.of({"logits": np.float32([[[0, 2, 1]]]), "mean": np.float32([[0.5]]), "spread": 1})
     drawn = distribution.sample(no_noise(ActionSpec(spaces.Tuple([spaces.Discrete(3), spaces.Box(-1, 1, (1,))])), 1))
     assert (drawn["choices"].item(), drawn["ranges"].item()) == (1, 0.5)
+
+
+def test_the_grus_own_derivatives_hold_to_the_second_order_that_trpo_takes():
+    rng, running = np.random.default_rng(0), np.array([1.0, 1, 0, 1]).reshape(4, 1, 1)
+    recurrent, gates, first = rng.normal(size=(2, 6)), rng.normal(size=(4, 1, 6)), rng.normal(size=(1, 2))
+    with jax.enable_x64():
+        gradient = jax.grad(lambda *trained: memory._states(*trained, running, first).sum(), (0, 1))
+        check_grads(jax.jit(gradient), (recurrent, gates), order=1, modes=["fwd"])

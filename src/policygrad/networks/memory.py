@@ -114,7 +114,11 @@ def _times(hidden: Array, recurrent: Array, transposed: Array) -> Array:
 
 
 # The backward pass then finds the weight transposed already. Doing that at each step takes twice the product's time.
-_times.defjvps(lambda change, _, hidden, recurrent, transposed: jnp.inner(change, transposed), None, None)
+_times.defjvps(
+    lambda change, _, hidden, recurrent, transposed: jnp.inner(change, transposed),
+    lambda change, _, hidden, recurrent, transposed: hidden @ change,
+    None,
+)
 
 
 def _unrolled(recurrent: Array, gates: Array, running: Array, first: Array, nudges: Array) -> Array:

@@ -178,7 +178,7 @@ class ObservationSpec:
         count = self.category_counts[0] if self.category_counts else 0
 
         def write_vector(observation: Any) -> None:
-            if type(observation) is np.ndarray and observation.dtype is dtype and observation.shape == shape:
+            if type(observation) is np.ndarray and observation.dtype == dtype and observation.shape == shape:
                 row[...] = observation
             else:
                 write(observation)
