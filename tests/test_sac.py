@@ -56,10 +56,10 @@ class Aim(gym.Env):
 @pytest.mark.parametrize(("terminates", "value"), [(False, 5), (True, (1 - 0.8**5) / 0.2)])
 def test_it_finds_the_best_action_and_its_value_and_bootstraps_only_at_a_time_limit(recipe, terminates, value):
     settings = {"gamma": 0.8, "n_steps": 1, "target_entropy": -2, "env_args": {"terminates": terminates}}
-    run = policygrad.train(Aim, steps=4000, **recipe | settings)
-    for cue in (-0.5, 0.5):
-        assert run.policy.act([cue, 0])[0] == pytest.approx(3 + 2 * cue, abs=0.5)
-        assert run.policy.value([cue, 0]) == pytest.approx(value, rel=0.07)
+    policy, cues = policygrad.train(Aim, steps=8000, **recipe | settings).policy, np.linspace(-0.9, 0.9, 19)
+    misses = [abs(policy.act([cue, 0])[0] - 3 - 2 * cue) for cue in cues]
+    assert np.mean(misses) < 0.35  # the best fixed action misses by 0.95
+    assert [policy.value([cue, 0]) for cue in cues] == pytest.approx([value] * len(cues), rel=0.05)
 
 
 @pytest.mark.parametrize("target", [-1, 0.3])

@@ -17,7 +17,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from policygrad.envs.serial import SerialVectorEnv
-from policygrad.envs.share import Call, Helper, Replayed, part_of
+from policygrad.envs.share import Call, Helper, Replayed, part_of, perform
 from policygrad.envs.task import Task
 from policygrad.envs.vector import TimeStep
 from policygrad.errors import PolicygradError
@@ -68,7 +68,7 @@ class HelpedVectorEnv(SerialVectorEnv):
             return self._together(call)
         self._history.append(copy.deepcopy(call))  # an environment may change its action
         started = time.perf_counter()
-        result = self._alone(call)
+        result = perform(self, call)
         self._reward_totals += result.rewards
         if self._helpers:
             self._catch_up(self._history)
@@ -77,15 +77,11 @@ class HelpedVectorEnv(SerialVectorEnv):
             self._start_if_slow()
         return result
 
-    def _alone(self, call: Call) -> TimeStep:
-        values, active = call
-        return super().reset(values) if active is None else super().step(values, active)
-
     def _together(self, call: Call) -> TimeStep:
         for helper in self._helpers:
             helper.send(call)
         own = range(self._helpers[0].copies.start if self._helpers else self.num_envs)
-        ends = list(self._alone(part_of(call, own)).ends)
+        ends = list(perform(self, part_of(call, own)).ends)
         for helper in self._helpers:
             (observations, rewards, their_ends), rows = helper.receive(self._steps[0]), helper.rows
             if MASK in observations and MASK not in self._observations:

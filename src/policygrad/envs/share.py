@@ -49,6 +49,12 @@ def part_of(call: Call, copies: range) -> Call:
     return values[copies.start : copies.stop], own
 
 
+def perform(envs: SerialVectorEnv, call: Call) -> TimeStep:
+    """In this process, also where a subclass would hand the call on."""
+    values, active = call
+    return SerialVectorEnv.reset(envs, values) if active is None else SerialVectorEnv.step(envs, values, active)
+
+
 class Helper:
     def __init__(self, name: str, make: Callable[[], SerialVectorEnv], copies: range, timeout: float) -> None:
         self.copies, self.rows = copies, slice(copies.start, copies.stop)
@@ -119,22 +125,18 @@ class _Server:
         self._envs, self._reward_totals = envs, np.zeros(envs.num_envs)
 
     def call(self, call: Call) -> tuple[Any, ...]:
-        observations, rewards, ends = self._do((_dressed(call[0]), call[1]))
+        observations, rewards, ends = perform(self._envs, (_dressed(call[0]), call[1]))
         return {name: _bare(array) for name, array in observations.items()}, _bare(rewards), ends
 
     def replay(self, calls: Sequence[Call]) -> Replayed:
         seconds = []
         for call in calls:
             started = time.perf_counter()
-            last = self._do(call)
+            last = perform(self._envs, call)
             seconds.append(time.perf_counter() - started)
             self._reward_totals += last.rewards
         pace = statistics.fmean(seconds[1:]) if len(calls) > TIMED_STEPS else 0
         return Replayed(last.observations, self._reward_totals, pace)
-
-    def _do(self, call: Call) -> TimeStep:
-        values, active = call
-        return self._envs.reset(values) if active is None else self._envs.step(values, active)
 
 
 class _Channel:
