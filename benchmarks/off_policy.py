@@ -12,6 +12,8 @@ from benchmarks.common import ROOT, WORK, jobs, publish, short, table
 from policygrad.report.figures import COLOURS, Axes, render
 
 SEEDS = range(300, 303)
+# The learning rates were tuned on HalfCheetah with those.
+OTHER_SEEDS = {"HalfCheetah-v5": range(400, 403)}
 ROWS = [
     ("sac", "Pendulum-v1", 10_000),
     ("sac", "MountainCarContinuous-v0", 50_000),
@@ -42,7 +44,10 @@ def measured(peer: str, algo: str, env: str, steps: int, seed: int) -> dict[str,
 def main() -> None:
     with ThreadPoolExecutor(jobs()) as pool:
         theirs = pool.submit(measured, "sbx", "sac", RACE, PEER_STEPS, PEER_SEED)
-        pending = {row: [pool.submit(measured, "policygrad", *row, seed) for seed in SEEDS] for row in ROWS}
+        pending = {
+            row: [pool.submit(measured, "policygrad", *row, seed) for seed in OTHER_SEEDS.get(row[1], SEEDS)]
+            for row in ROWS
+        }
     results = {row: [future.result() for future in futures] for row, futures in pending.items()}
     header = ["algorithm", "task", "steps", "median", "each seed", "CPU-seconds"]
     publish("off-policy.md", "scores", table(header, (_line(*row, runs) for row, runs in results.items())))

@@ -15,7 +15,7 @@ from policygrad import estimators
 from policygrad.algorithms import optim
 from policygrad.algorithms.cloning import Lesson, range_loss
 from policygrad.algorithms.off_policy import OffPolicy
-from policygrad.algorithms.state import Agent, Experience, Hyperparams, TrainState
+from policygrad.algorithms.state import RATES, Agent, Experience, Hyperparams, TrainState
 from policygrad.arrays import Array, Arrays
 from policygrad.buffers.base import Buffer
 from policygrad.buffers.replay import Transitions
@@ -29,7 +29,8 @@ from policygrad.spaces.actions import RANGES
 
 SETTINGS = (
     "actor_lr critic_lr critic_lr_schedule spread initial_spread n_steps minibatch_size replay_size gradient_steps "
-    "target_rate hindsight warmup_steps actor_every batch_norm pessimism initial_temperature target_entropy"
+    "target_rate hindsight warmup_steps actor_every batch_norm pessimism initial_temperature target_entropy "
+    "endless_lr_factor"
 )
 # Noise that persists travels far, and finds rewards that white noise does not. But on several joints at once it throws
 # a body over, and the policy then learns to stand still, or to get along on its back.
@@ -64,9 +65,10 @@ class SAC(OffPolicy):
         return {"gradient_steps": settings.batch_size, "warmup_steps": min(settings.warmup_steps, settings.steps // 5)}
 
     def hyperparams(self, settings: Settings, progress: float) -> dict[str, float]:
-        shared = super().hyperparams(settings, progress)
+        shared, warms_up = super().hyperparams(settings, progress), _warms_up(settings, progress)
         return shared | {
-            "actor_lr": 0 if _warms_up(settings, progress) else shared["actor_lr"],
+            "actor_lr": 0 if warms_up else shared["actor_lr"],
+            "endless_lr_factor": 1 if warms_up else settings.endless_lr_factor,
             "target_entropy": settings.target_entropy,
             "pessimism": np.nan if settings.pessimism is None else settings.pessimism,
         }
@@ -105,7 +107,7 @@ class SAC(OffPolicy):
     def update(
         self, state: TrainState, experience: Experience, samples: Samples, hyper: Hyperparams
     ) -> tuple[TrainState, Array, Arrays]:
-        hyper = _with_pessimism(hyper, samples.transitions)
+        hyper = fitted_to_endings(hyper, samples.transitions)
         ceiling = believable(state.agent.statistics, samples.transitions) / experience.reward_unit
 
         def step(state: TrainState, samples: Samples) -> tuple[TrainState, Arrays]:
@@ -125,7 +127,7 @@ class SAC(OffPolicy):
         state, metrics = optim.repeat(step, state, samples)
         temperature = jnp.exp(self.weights(state.agent).params[LOG_TEMPERATURE][0])
         advantages = estimators.n_step(*experience.series, hyper["gamma"], self.n_steps)
-        return state, advantages, metrics | {"temperature": temperature}
+        return state, advantages, metrics | {"temperature": temperature} | {rate: hyper[rate] for rate in RATES}
 
     def _critic_step(
         self, state: TrainState, batch: Transitions, noise: Array, ceiling: Array, hyper: Hyperparams
@@ -201,8 +203,10 @@ def _can_end(transitions: Transitions) -> Array:
     return (transitions.discounts == 0).any()
 
 
-def _with_pessimism(hyper: Hyperparams, transitions: Transitions) -> Hyperparams:
-    chosen = hyper["pessimism"]
+def fitted_to_endings(hyper: Hyperparams, transitions: Transitions) -> Hyperparams:
+    chosen, factor = hyper["pessimism"], jnp.where(_can_end(transitions), 1, hyper["endless_lr_factor"])
+    for rate in RATES:
+        hyper = hyper.replaced(rate, factor * hyper[rate])
     return hyper.replaced("pessimism", jnp.where(jnp.isnan(chosen), ending_pays(transitions), chosen))
 
 

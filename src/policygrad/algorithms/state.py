@@ -17,6 +17,8 @@ from policygrad.rollout import Rollout
 
 MAX_LOG_RATIO = 20  # after a wild step the ratio would overflow, and take the run with it
 
+RATES = ("actor_lr", "critic_lr")
+
 
 class Agent(NamedTuple):
     """All that it takes to act."""

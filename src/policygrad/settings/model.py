@@ -184,6 +184,8 @@ class Settings(BaseModel):
     """Normalise the hidden layers of SAC's critics over each minibatch."""
     pessimism: Annotated[Annotated[Number, Field(ge=0, le=1)] | None, OrNone] = None
     """From the mean of SAC's two values, at 0, to the smaller, at 1. With none, 1 only where ending pays."""
+    endless_lr_factor: Annotated[Positive, Field(le=100)] = 1.0
+    """Multiplies SAC's learning rates after the warm-up, while the replayed episodes never terminate."""
     initial_temperature: Annotated[Number, Field(ge=1e-7, le=1000)] = 0.01
     """SAC's first price of entropy (alpha), in normalised rewards. It is then learned."""
     target_entropy: Annotated[Number, Field(ge=-1000, le=1000)] = -0.5

@@ -65,6 +65,7 @@ def resolve(
     defaults = _for_algo(read_mapping(PRESETS / "default.toml"), algo)
     given = {*tuned, *chosen}
     given |= {"critic_hidden"} if "hidden" in given else set()  # which then follows it
+    given |= {"endless_lr_factor"} if given & {"actor_lr", "critic_lr"} else set()  # a given rate is meant
     conditional = {
         kind: {setting: value for setting, value in defaults.pop(kind).items() if setting not in given}
         for kind in [kind for kind, table in defaults.items() if isinstance(table, dict)]

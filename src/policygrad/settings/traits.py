@@ -15,6 +15,7 @@ OPTIONAL = frozenset(
         *("clip_range", "target_kl", "novelty_coef", "max_kl"),
         *("replay_size", "gradient_steps", "target_rate", "epsilon", "exploration_fraction", "hindsight"),
         *("warmup_steps", "actor_every", "batch_norm", "pessimism", "initial_temperature", "target_entropy"),
+        "endless_lr_factor",
     ]
 )
 

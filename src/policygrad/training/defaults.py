@@ -51,7 +51,7 @@ def _fitted_to(task: Task, resolved: Resolved) -> dict[str, Any]:
     if settings.imitate and task.actions.ranges:
         fitted["initial_spread"] = min(settings.initial_spread, CLONE_SPREAD)
     if settings.imitate or settings.start_from:  # a policy that was given is not to be driven from what it does
-        fitted["novelty_coef"] = 0
+        fitted |= {"novelty_coef": 0, "endless_lr_factor": 1}
     if algorithm_named(settings.algo).traits.whole_episodes:
         fitted["rollout_steps"] = min(task.limit or settings.rollout_steps, MAX_EPISODE_CAP)
     if task.num_envs:

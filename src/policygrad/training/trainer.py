@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from policygrad.algorithms import imitation
-from policygrad.algorithms.state import Agent, Hyperparams, Report, TrainState
+from policygrad.algorithms.state import RATES, Agent, Hyperparams, Report, TrainState
 from policygrad.buffers.base import Buffer
 from policygrad.collect.acting import as_policy
 from policygrad.collect.compiled import CompiledRunner, check_rollout
@@ -156,7 +156,7 @@ class Trainer:
                 "not finite, and was dropped. Lower the learning rates, and keep the normalisers on."
             )
         metrics |= rows.describe_batch(rollout, report, self.algorithm.network, state.agent.statistics)
-        metrics |= {name: self._hyperparams[name] for name in ("actor_lr", "critic_lr")}
+        metrics |= {rate: self._hyperparams[rate] for rate in RATES if rate not in metrics}
         if (epsilon := self._epsilon()) is not None:
             metrics["epsilon"] = epsilon
         steps, longest = progress.steps + int(np.count_nonzero(np.asarray(rollout.valid))), progress.episodes.longest
