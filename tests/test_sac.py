@@ -181,6 +181,26 @@ def test_a_body_with_joints_gets_wider_critics_unless_the_user_sets_the_layers()
     assert (critic_layers(), critic_layers(hidden=(8,)), critic_layers(critic_hidden=(4,))) == ((256, 256), (8,), (4,))
 
 
+@pytest.mark.parametrize(("terminates", "factor"), [(False, 3), (True, 1)])
+def test_larger_steps_follow_the_warm_up_only_if_no_episode_terminates(terminates, factor):
+    settings = SMALL | {"lr_schedule": "constant", "env_args": {"terminates": terminates}}
+    usual, larger = (policygrad.train(Aim, steps=640, endless_lr_factor=x, **settings).path for x in (1, 3))
+    first, *_, last = metrics(larger)
+    assert (first["actor_lr"], first["critic_lr"]) == pytest.approx((0, 5e-3))
+    assert (last["actor_lr"], last["critic_lr"]) == pytest.approx((factor * 1e-3, factor * 5e-3))
+    assert same_weights(usual, larger) == terminates
+
+
+def test_a_body_with_joints_takes_larger_steps_unless_the_user_sets_a_rate():
+    class Body(Aim):
+        action_space = spaces.Box(0, 10, (3,))
+
+    def factor(env, preset=None, **settings):
+        return Plan.new(env, {"algo": "sac"} | settings, preset=preset).settings.endless_lr_factor
+
+    assert (factor(Body), factor(Aim), factor(Body, critic_lr=1e-3), factor(Body, "textbook-sac")) == (3, 1, 1, 1)
+
+
 @pytest.mark.parametrize(("best_return", "discount", "target"), [(9, 0, 4), (3, 0, 3), (1, 0, 2), (1, 1, 4)])
 def test_above_the_best_return_only_the_smaller_value_counts(best_return, discount, target):
     """The critics say 2 and 6. The discount of a step in the batch shows whether episodes terminate."""
