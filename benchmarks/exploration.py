@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.common import ROOT, WORK, Batch, publish, short, table
 from policygrad.runs.groups import Group
 
-FIRST_SEED, EPISODES = 100, 20
+EPISODES = 20
 TRAPS = f"{ROOT}/benchmarks/trap_tasks.py"
 
 
@@ -18,10 +18,11 @@ class Row(NamedTuple):
     seeds_without: int = 3
     steps: int = 200_000
     limit: int | None = None
+    first_seed: int = 100
 
 
 ROWS = [
-    Row("LunarLander-v3", 200, seeds=10, seeds_without=0, steps=400_000),
+    Row("LunarLander-v3", 200, seeds=10, seeds_without=0, steps=400_000, first_seed=200),
     Row("MountainCarContinuous-v0", 85, seeds=10, seeds_without=5),
     Row("CliffWalking-v1", -20, seeds=10, seeds_without=3, limit=200),
     Row(f"{TRAPS}:ThriftyAcrobot", 70),
@@ -35,7 +36,7 @@ ROWS = [
 
 def add(batch: Batch, row: Row, seeds: int, **changes: Any) -> Group:
     settings = {"steps": row.steps, "max_episode_steps": row.limit, "eval_episodes": EPISODES} | changes
-    return batch.add(row.env, settings, range(FIRST_SEED, FIRST_SEED + seeds), "default")
+    return batch.add(row.env, settings, range(row.first_seed, row.first_seed + seeds), "default")
 
 
 def cell(group: Group | None, wanted: float) -> str:

@@ -1,5 +1,6 @@
 """PPO gets out of doing nothing, and leaves alone a policy that is not stuck."""
 
+import gymnasium as gym
 import jax
 import numpy as np
 import pytest
@@ -127,3 +128,13 @@ def test_a_stored_run_resumes_without_novelty():
 def test_the_horizon_follows_a_long_time_limit(env, flags, horizon):
     settings = Plan.new(env, flags, preset="default").settings
     assert (settings.gamma, settings.lam) == horizon
+
+
+@pytest.mark.parametrize(("limit", "batch_size"), [(500, 1024), (1000, 2048)])
+def test_a_longer_horizon_gets_larger_batches_also_from_a_single_copy(limit, batch_size):
+    many, single = (
+        Plan.new(env, {"max_episode_steps": limit}, preset="default").settings
+        for env in ("CartPole-v1", gym.make("CartPole-v1").unwrapped)
+    )
+    assert (many.batch_size, single.batch_size) == (batch_size, batch_size)
+    assert (many.num_envs, single.num_envs) == (8, 1)

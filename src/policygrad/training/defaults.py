@@ -54,8 +54,10 @@ def _fitted_to(task: Task, resolved: Resolved) -> dict[str, Any]:
         fitted |= {"novelty_coef": 0, "endless_lr_factor": 1}
     if algorithm_named(settings.algo).traits.whole_episodes:
         fitted["rollout_steps"] = min(task.limit or settings.rollout_steps, MAX_EPISODE_CAP)
+    elif not (task.copyable or task.num_envs):  # its one copy collects the whole batch
+        fitted["rollout_steps"] = settings.num_envs * fitted.get("rollout_steps", settings.rollout_steps)
     if task.num_envs:
         return fitted | {"num_envs": task.num_envs}
     if not task.copyable:
-        return {"num_envs": 1, "rollout_steps": settings.batch_size} | fitted
+        return fitted | {"num_envs": 1}
     return fitted | ({"num_envs": settings.worker_count} if settings.worker_count > settings.num_envs else {})
