@@ -1,5 +1,7 @@
 """PPO gets out of doing nothing, and leaves alone a policy that is not stuck."""
 
+import threading
+
 import gymnasium as gym
 import jax
 import numpy as np
@@ -130,11 +132,11 @@ def test_the_horizon_follows_a_long_time_limit(env, flags, horizon):
     assert (settings.gamma, settings.lam) == horizon
 
 
-@pytest.mark.parametrize(("limit", "batch_size"), [(500, 1024), (1000, 2048)])
-def test_a_longer_horizon_gets_larger_batches_also_from_a_single_copy(limit, batch_size):
-    many, single = (
-        Plan.new(env, {"max_episode_steps": limit}, preset="default").settings
-        for env in ("CartPole-v1", gym.make("CartPole-v1").unwrapped)
-    )
-    assert (many.batch_size, single.batch_size) == (batch_size, batch_size)
+@pytest.mark.parametrize(("limit", "steps", "batch"), [(500, "1M", 1024), (1000, "100k", 1024), (1000, "1M", 2048)])
+def test_a_long_run_with_a_long_horizon_gets_larger_batches_also_from_a_single_copy(limit, steps, batch):
+    only_one = gym.make("CartPole-v1").unwrapped
+    only_one.lock = threading.Lock()
+    flags = {"max_episode_steps": limit, "steps": steps}
+    many, single = (Plan.new(env, flags, preset="default").settings for env in ("CartPole-v1", only_one))
+    assert (many.batch_size, single.batch_size) == (batch, batch)
     assert (many.num_envs, single.num_envs) == (8, 1)

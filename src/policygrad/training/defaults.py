@@ -7,7 +7,7 @@ from policygrad.algorithms import algorithm_named
 from policygrad.envs.task import Task
 from policygrad.settings import Resolved, Settings, resolve
 
-MAX_EPISODE_CAP, LONG_EPISODE = 10_000, 500
+MAX_EPISODE_CAP, LONG_EPISODE, LONG_RUN = 10_000, 500, 200_000
 # A clone that explored as widely as a fresh policy would learn to suit that noise, and lose its teacher's precision.
 CLONE_SPREAD = 0.2
 # The settings that other defaults depend on, and no algorithm's defaults set.
@@ -39,8 +39,10 @@ def moved_by_algorithm(task: Task, settings: Settings, preset: str, algo: str) -
 def _fitted_to(task: Task, resolved: Resolved) -> dict[str, Any]:
     """The defaults that follow from the task."""
     settings = resolved.settings
+    is_long_discrete = (task.limit or 0) > LONG_EPISODE and not task.actions.ranges
     kinds = {  # a later one overrules an earlier one
-        "long_discrete": (task.limit or 0) > LONG_EPISODE and not task.actions.ranges,
+        "long_discrete": is_long_discrete,
+        "long_discrete_run": is_long_discrete and settings.steps > LONG_RUN,
         "continuous": task.actions.ranges,
         "jointed": task.actions.is_jointed,
         "pictures": task.observations.pictures,
