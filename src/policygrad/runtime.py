@@ -17,6 +17,9 @@ CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
+# Threads share every large product. Sharing the loops between products too moves more data among cores than it saves,
+# unless the loops run over pictures.
+LOOP_SHARING = "cpu-parallel-task-assigner"
 # A rollout of few environments becomes one kernel, in place of twenty per step.
 SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=65536"
 MOST_THREADS = 4
@@ -89,11 +92,13 @@ def has_accelerator() -> bool:
     return importlib.util.find_spec("jax_plugins") is not None and platform() != "cpu"
 
 
-def jit(function: Callable[..., Any]) -> Any:
-    options = CPU_OPTIONS if platform() == "cpu" else None
+def jit(function: Callable[..., Any], share_loops: bool = False) -> Any:
+    on_cpu, options = platform() == "cpu", dict(CPU_OPTIONS)
     import jax
 
-    return jax.jit(function, compiler_options=options)
+    if not share_loops:
+        options["xla_disable_hlo_passes"] += f",{LOOP_SHARING}"
+    return jax.jit(function, compiler_options=options if on_cpu else None)
 
 
 @contextlib.contextmanager

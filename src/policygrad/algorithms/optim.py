@@ -35,11 +35,14 @@ class Adam(NamedTuple):
         return state.with_params(params._replace(**{part: vector}))
 
 
+def gradients_of(loss: Loss, network: ActorCritic, state: TrainState) -> FlatParams:
+    params, statistics = state.agent
+    return network.pack(jax.grad(lambda named: loss(Weights(named, statistics)))(network.unpack(params)), jnp)
+
+
 def step(loss: Loss, network: ActorCritic, state: TrainState, hyper: Hyperparams) -> tuple[TrainState, Arrays]:
     """One step down `loss`. The metrics are the two gradient norms, before clipping."""
-    params, statistics = state.agent
-    named_gradients = jax.grad(lambda named: loss(Weights(named, statistics)))(network.unpack(params))
-    gradients = network.pack(named_gradients, jnp)
+    gradients = gradients_of(loss, network, state)
     norms = jnp.sqrt(jnp.stack([gradient @ gradient for gradient in gradients]))
     factors = _clip_factor(jnp.where(hyper["joint_clip"], jnp.hypot(*norms), norms), hyper)
     state = Adam().step("actor", gradients.actor * factors[0], state, state.optimizer.steps, hyper)

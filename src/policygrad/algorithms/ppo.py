@@ -45,12 +45,14 @@ class PPO(Exploring):
         far_enough = jnp.where(advantages > 0, ratio > bound, ratio < bound)
         return advantages * jnp.where(far_enough, bound, ratio)
 
+    def step(self, state: TrainState, minibatch: Batch, hyper: Hyperparams) -> tuple[TrainState, Arrays]:
+        return optim.step(lambda weights: self.loss(weights, minibatch, hyper), self.network, state, hyper)
+
     def improve(
         self, state: TrainState, batch: Batch, samples: Array, hyper: Hyperparams, behaviour: Agent
     ) -> tuple[TrainState, Arrays]:
         def step(state: TrainState, indices: Array) -> tuple[TrainState, Arrays]:
-            minibatch = batch.take(indices)
-            return optim.step(lambda weights: self.loss(weights, minibatch, hyper), self.network, state, hyper)
+            return self.step(state, batch.take(indices), hyper)
 
         if self.target_kl is None:
             return optim.repeat(step, state, samples)

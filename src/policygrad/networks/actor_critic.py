@@ -138,6 +138,11 @@ class ActorCritic:
         return sum(math.prod(parameter.shape) for parameter in self.parameters.values())
 
     @property
+    def shares_weights(self) -> bool:
+        """Whether the critic's loss reaches any of the actor's."""
+        return self.critic is None or self.gru is not None or bool(parameters_of(self.torso))
+
+    @property
     def activations(self) -> int:
         """About how many numbers one sample becomes on its way."""
         hidden = sum(self.actor.hidden) + (sum(self.critic.hidden) if self.critic else 0)

@@ -20,25 +20,31 @@ class Program:
     belongs there only inside something that is equal to itself alone.
     """
 
-    def __init__(self, function: Callable[..., Any], *static: Hashable, x64: bool = False) -> None:
+    def __init__(
+        self, function: Callable[..., Any], *static: Hashable, x64: bool = False, share_loops: bool = False
+    ) -> None:
         self.compile_seconds = 0.0
-        self._function, self._static, self._x64 = function, static, x64
+        self._compile = functools.partial(_compile, function, static, x64, share_loops)
         self._variants: dict[Hashable, Any] = {}
 
     def __call__(self, *arguments: Any, variant: Hashable = None) -> Any:
         """Arguments of other shapes than before need a new `variant`."""
+        return self.compiled_for(*arguments, variant=variant)(*arguments)
+
+    def compiled_for(self, *arguments: Any, variant: Hashable = None) -> Callable[..., Any]:
+        """Any thread may call the result. Only one may compile, since that changes JAX's options for a while."""
         if variant not in self._variants:
             started = time.perf_counter()
             leaves, tree = jax.tree.flatten(arguments)
             shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
-            self._variants[variant] = _compile(self._function, self._static, self._x64, tree, shapes)
+            self._variants[variant] = self._compile(tree, shapes)
             self.compile_seconds += time.perf_counter() - started
-        return self._variants[variant](*arguments)
+        return self._variants[variant]
 
 
 @functools.lru_cache(maxsize=32)
 def _compile(
-    function: Callable[..., Any], static: tuple[Hashable, ...], x64: bool, tree: Any, shapes: tuple[Any, ...]
+    function: Callable[..., Any], static: tuple[Hashable, ...], x64: bool, share_loops: bool, tree: Any, shapes: Any
 ) -> Any:
     on_cpu = runtime.platform() == "cpu"
 
@@ -46,10 +52,10 @@ def _compile(
         whole: Callable[..., Any] = functools.partial(function, *static)
         whole = rewritten(whole, cpu_rules.RULES) if on_cpu else whole
         with runtime.caching() if caching else runtime.not_caching():
-            return runtime.jit(whole).lower(*jax.tree.unflatten(tree, shapes)).compile()
+            return runtime.jit(whole, share_loops).lower(*jax.tree.unflatten(tree, shapes)).compile()
 
     with jax.enable_x64(x64):
-        if not (on_cpu and (file := traces.place_for(function, static, tree, shapes))):
+        if not (on_cpu and (file := traces.place_for(function, static, share_loops, tree, shapes))):
             return compiled(caching=True)
         # A program that came from JAX's cache loses its code when it is serialised again.
         code, in_tree, out_tree = traces.kept(file, lambda: serialize(compiled(caching=False)))

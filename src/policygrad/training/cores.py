@@ -6,10 +6,16 @@ from typing import NamedTuple
 from threadpoolctl import threadpool_limits
 
 from policygrad import runtime
+from policygrad.algorithms.base import Algorithm
+from policygrad.settings import Settings
 from policygrad.training.plan import Plan
 
 # Multiplications in one pass over a minibatch. Below this, handing work to threads costs more than it saves.
 LARGE_PASS = 16_000_000
+
+
+def is_large(algorithm: Algorithm, settings: Settings) -> bool:
+    return algorithm.network.size * settings.minibatch_size >= LARGE_PASS
 
 
 class Cores(NamedTuple):
@@ -20,7 +26,7 @@ class Cores(NamedTuple):
 
     def threads_for(self, plan: Plan) -> AbstractContextManager[object]:
         """A large network learns on several threads. It acts on one, since NumPy's idle threads would spin."""
-        if plan.algorithm.network.size * plan.settings.minibatch_size < LARGE_PASS:
+        if not is_large(plan.algorithm, plan.settings):
             return nullcontext()
         runtime.start_with_threads(self.for_network)
         return threadpool_limits(1, "blas") if plan.settings.num_envs > 1 else nullcontext()

@@ -1,24 +1,50 @@
-"""An algorithm's update as a compiled program."""
+"""An algorithm's update as a compiled program, or as two that run at the same time."""
 
+from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import jax
 import numpy as np
 
+from policygrad import runtime
+from policygrad.algorithms import halves
 from policygrad.algorithms.base import Algorithm
+from policygrad.algorithms.halves import Half
 from policygrad.algorithms.state import Hyperparams, Report, TrainState
 from policygrad.programs import Program
 from policygrad.rollout import Rollout
+from policygrad.settings import Settings
 from policygrad.spaces.masks import MASK
+from policygrad.training.cores import is_large
 
 
 class Learner:
-    def __init__(self, algorithm: Algorithm) -> None:
-        self.program = Program(type(algorithm).learn, algorithm)
+    def __init__(self, algorithm: Algorithm, settings: Settings) -> None:
+        has_pictures = bool(algorithm.network.observations.pictures)
+        self._programs = [Program(type(algorithm).learn, algorithm, share_loops=has_pictures)]
+        # The number of cores has no say in this, since the halves may round differently.
+        if is_large(algorithm, settings) and halves.can_halve(algorithm, settings) and runtime.platform() == "cpu":
+            actor, critic = Half.of(algorithm, "actor"), Half.of(algorithm, "critic")
+            self._programs = [Program(Half.learn, actor), Program(Half.learn_critic, critic)]
+
+    @property
+    def compile_seconds(self) -> float:
+        return sum(program.compile_seconds for program in self._programs)
 
     def learn(self, state: TrainState, rollout: Rollout, samples: Any, hyper: Hyperparams) -> tuple[TrainState, Report]:
         if rollout.rewards.dtype != np.float32:
             rollout = rollout._replace(rewards=rollout.rewards.astype(np.float32))
-        slots = len(next(iter(rollout.final_inputs.values())))
-        replayed_masks = MASK in getattr(samples, "inputs", ())
-        variant = len(rollout.rewards), slots, MASK in rollout.inputs, replayed_masks
-        return self.program(state, rollout, samples, hyper, variant=variant)
+        arguments, variant = (state, rollout, samples, hyper), _variant(rollout, samples)
+        learn, *others = (program.compiled_for(*arguments, variant=variant) for program in self._programs)
+        if not others:
+            return learn(*arguments)
+        with ThreadPoolExecutor(1) as thread:
+            critic = thread.submit(lambda: jax.block_until_ready(others[0](*arguments)))
+            state, report = learn(*arguments)
+        return halves.joined(state, report, critic.result())
+
+
+def _variant(rollout: Rollout, samples: Any) -> Hashable:
+    slots = len(next(iter(rollout.final_inputs.values())))
+    return len(rollout.rewards), slots, MASK in rollout.inputs, MASK in getattr(samples, "inputs", ())

@@ -58,7 +58,7 @@ class Reinforce:
         self._origin, self._steps = np.zeros(self._observations.numbers), 0
         earlier = earlier or (start.find_policy(self.settings.start_from) if self.settings.start_from else None)
         self._state = self._algorithm.init(start.first_agent(self._algorithm, self.settings, self._origin, earlier), 1)
-        self._acting, self._learner = HostActing(self._algorithm), Learner(self._algorithm)
+        self._acting, self._learner = HostActing(self._algorithm), Learner(self._algorithm, self.settings)
         self._rng = draws.generator(self.settings, draws.UPDATE)
         self._begin_batch()
 

@@ -55,7 +55,7 @@ class Trainer:
         self.stopwatch = Stopwatch(envs)
         self.on_closing_episodes: Callable[[int, int], None] = lambda done, total: None
         self.runner = self._open_runner(saved)
-        self.learner, self.buffer = Learner(self.algorithm), buffer
+        self.learner, self.buffer = Learner(self.algorithm, self.settings), buffer
         self._replay_store = ReplayStore(run.path, buffer)
         self.progress = self._restore(saved) if saved else self._begin()
         training = self.runner if isinstance(self.runner, CompiledRunner) else envs
@@ -90,7 +90,7 @@ class Trainer:
 
     @property
     def compile_seconds(self) -> float:
-        return self.runner.compile_seconds + self.learner.program.compile_seconds + self._cloning_compile_seconds
+        return self.runner.compile_seconds + self.learner.compile_seconds + self._cloning_compile_seconds
 
     def watch(self, callbacks: Sequence[Callback], on_closing_episodes: Callable[[int, int], None]) -> None:
         self._callbacks = [bound(callback, Training(self.policy, self.log)) for callback in callbacks]

@@ -64,7 +64,7 @@ class TutorialActorCritic(Algorithm):
 def train(bug: str, seed: int) -> Result:
     settings, task = SETTINGS.changed(seed=seed), Task.open(Source.of("CartPole-v1"), SETTINGS)
     algorithm = TutorialActorCritic(ActorCritic.build(settings, task.observations, task.actions), False, bug)
-    runner, learner = CompiledRunner(algorithm, task, settings.num_envs), Learner(algorithm)
+    runner, learner = CompiledRunner(algorithm, task, settings.num_envs), Learner(algorithm, settings)
     state, env_state = algorithm.init(start.fresh_agent(algorithm, settings), settings.num_envs), runner.initial_state
     tracker, history = EpisodeTracker.start(settings.num_envs), History()
     for update, steps in enumerate(range(0, settings.steps, settings.batch_size)):
