@@ -17,8 +17,7 @@ CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
-# Threads share every large product. Sharing the loops between products too moves more data among cores than it saves,
-# unless the loops run over pictures.
+# This pass shares large loops among threads. Where two programs run at once, it only moves data between the cores.
 LOOP_SHARING = "cpu-parallel-task-assigner"
 # A rollout of few environments becomes one kernel, in place of twenty per step.
 SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=65536"
@@ -92,7 +91,7 @@ def has_accelerator() -> bool:
     return importlib.util.find_spec("jax_plugins") is not None and platform() != "cpu"
 
 
-def jit(function: Callable[..., Any], share_loops: bool = False) -> Any:
+def jit(function: Callable[..., Any], share_loops: bool = True) -> Any:
     on_cpu, options = platform() == "cpu", dict(CPU_OPTIONS)
     import jax
 

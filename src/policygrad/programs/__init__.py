@@ -21,7 +21,7 @@ class Program:
     """
 
     def __init__(
-        self, function: Callable[..., Any], *static: Hashable, x64: bool = False, share_loops: bool = False
+        self, function: Callable[..., Any], *static: Hashable, x64: bool = False, share_loops: bool = True
     ) -> None:
         self.compile_seconds = 0.0
         self._compile = functools.partial(_compile, function, static, x64, share_loops)

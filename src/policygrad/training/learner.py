@@ -21,12 +21,14 @@ from policygrad.training.cores import is_large
 
 class Learner:
     def __init__(self, algorithm: Algorithm, settings: Settings) -> None:
-        has_pictures = bool(algorithm.network.observations.pictures)
-        self._programs = [Program(type(algorithm).learn, algorithm, share_loops=has_pictures)]
+        self._programs = [Program(type(algorithm).learn, algorithm)]
         # The number of cores has no say in this, since the halves may round differently.
         if is_large(algorithm, settings) and halves.can_halve(algorithm, settings) and runtime.platform() == "cpu":
             actor, critic = Half.of(algorithm, "actor"), Half.of(algorithm, "critic")
-            self._programs = [Program(Half.learn, actor), Program(Half.learn_critic, critic)]
+            self._programs = [
+                Program(Half.learn, actor, share_loops=False),
+                Program(Half.learn_critic, critic, share_loops=False),
+            ]
 
     @property
     def compile_seconds(self) -> float:
