@@ -12,8 +12,8 @@ from benchmarks.common import ROOT, WORK, jobs, publish, short, table
 from policygrad.report.figures import COLOURS, Axes, render
 
 SEEDS = range(300, 303)
-# The learning rates were tuned on HalfCheetah with those.
-OTHER_SEEDS = {"HalfCheetah-v5": range(400, 403)}
+# Scores with those led to changes in the defaults for jointed bodies.
+OTHER_SEEDS = dict.fromkeys(["HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"], range(500, 503))
 ROWS = [
     ("sac", "Pendulum-v1", 10_000),
     ("sac", "MountainCarContinuous-v0", 50_000),

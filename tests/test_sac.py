@@ -201,6 +201,17 @@ def test_a_body_with_joints_takes_larger_steps_unless_the_user_sets_a_rate():
     assert (factor(Body), factor(Aim), factor(Body, critic_lr=1e-3), factor(Body, "textbook-sac")) == (3, 1, 1, 1)
 
 
+def test_a_body_with_joints_looks_further_ahead_in_long_episodes():
+    class Body(Aim):
+        action_space = spaces.Box(0, 10, (3,))
+
+    def gamma(env, limit, preset=None):
+        return Plan.new(env, {"algo": "sac", "max_episode_steps": limit}, preset=preset).settings.gamma
+
+    assert gamma(Body, 1000) == 0.995
+    assert gamma(Body, 200) == gamma(Aim, 1000) == gamma(Body, 1000, "textbook-sac") == 0.99
+
+
 @pytest.mark.parametrize(("best_return", "discount", "target"), [(9, 0, 4), (3, 0, 3), (1, 0, 2), (1, 1, 4)])
 def test_above_the_best_return_only_the_smaller_value_counts(best_return, discount, target):
     """The critics say 2 and 6. The discount of a step in the batch shows whether episodes terminate."""

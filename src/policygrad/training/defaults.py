@@ -39,12 +39,14 @@ def moved_by_algorithm(task: Task, settings: Settings, preset: str, algo: str) -
 def _fitted_to(task: Task, resolved: Resolved) -> dict[str, Any]:
     """The defaults that follow from the task."""
     settings = resolved.settings
-    is_long_discrete = (task.limit or 0) > LONG_EPISODE and not task.actions.ranges
+    is_long = (task.limit or 0) > LONG_EPISODE
+    is_long_discrete = is_long and not task.actions.ranges
     kinds = {  # a later one overrules an earlier one
         "long_discrete": is_long_discrete,
         "long_discrete_run": is_long_discrete and settings.steps > LONG_RUN,
         "continuous": task.actions.ranges,
         "jointed": task.actions.is_jointed,
+        "long_jointed": is_long and task.actions.is_jointed,
         "pictures": task.observations.pictures,
         "gru": settings.memory == "gru",
         "goals": task.has_goals and (settings.hindsight if "hindsight" in resolved.chosen else settings.frames == 1),
