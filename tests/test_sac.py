@@ -191,10 +191,11 @@ def test_larger_steps_follow_the_warm_up_only_if_no_episode_terminates(terminate
     assert same_weights(usual, larger) == terminates
 
 
-def test_a_body_with_joints_takes_larger_steps_unless_the_user_sets_a_rate():
-    class Body(Aim):
-        action_space = spaces.Box(0, 10, (3,))
+class Body(Aim):
+    action_space = spaces.Box(0, 10, (3,))
 
+
+def test_a_body_with_joints_takes_larger_steps_unless_the_user_sets_a_rate():
     def factor(env, preset=None, **settings):
         return Plan.new(env, {"algo": "sac"} | settings, preset=preset).settings.endless_lr_factor
 
@@ -202,9 +203,6 @@ def test_a_body_with_joints_takes_larger_steps_unless_the_user_sets_a_rate():
 
 
 def test_a_body_with_joints_looks_further_ahead_in_long_episodes():
-    class Body(Aim):
-        action_space = spaces.Box(0, 10, (3,))
-
     def gamma(env, limit, preset=None):
         return Plan.new(env, {"algo": "sac", "max_episode_steps": limit}, preset=preset).settings.gamma
 

@@ -21,28 +21,27 @@ from policygrad.training.cores import is_large
 
 class Learner:
     def __init__(self, algorithm: Algorithm, settings: Settings) -> None:
-        self._programs = [Program(type(algorithm).learn, algorithm)]
+        self._program = Program(type(algorithm).learn, algorithm)
+        self._critics_half: Program | None = None
         # The number of cores has no say in this, since the halves may round differently.
         if is_large(algorithm, settings) and halves.can_halve(algorithm, settings) and runtime.platform() == "cpu":
-            actor, critic = Half.of(algorithm, "actor"), Half.of(algorithm, "critic")
-            self._programs = [
-                Program(Half.learn, actor, share_loops=False),
-                Program(Half.learn_critic, critic, share_loops=False),
-            ]
+            self._program = Program(Half.learn, Half.of(algorithm, "actor"), share_loops=False)
+            self._critics_half = Program(Half.learn_critic, Half.of(algorithm, "critic"), share_loops=False)
 
     @property
     def compile_seconds(self) -> float:
-        return sum(program.compile_seconds for program in self._programs)
+        return sum(program.compile_seconds for program in (self._program, self._critics_half) if program)
 
     def learn(self, state: TrainState, rollout: Rollout, samples: Any, hyper: Hyperparams) -> tuple[TrainState, Report]:
         if rollout.rewards.dtype != np.float32:
             rollout = rollout._replace(rewards=rollout.rewards.astype(np.float32))
         arguments, variant = (state, rollout, samples, hyper), _variant(rollout, samples)
-        learn, *others = (program.compiled_for(*arguments, variant=variant) for program in self._programs)
-        if not others:
+        learn = self._program.compiled_for(*arguments, variant=variant)
+        if self._critics_half is None:
             return learn(*arguments)
+        learn_critic = self._critics_half.compiled_for(*arguments, variant=variant)
         with ThreadPoolExecutor(1) as thread:
-            critic = thread.submit(lambda: jax.block_until_ready(others[0](*arguments)))
+            critic = thread.submit(lambda: jax.block_until_ready(learn_critic(*arguments)))
             state, report = learn(*arguments)
         return halves.joined(state, report, critic.result())
 
