@@ -1,6 +1,7 @@
 """How time and memory scale with workers, cores and steps, and how long the analyses take. Run nothing else."""
 
 import contextlib
+import functools
 import os
 import subprocess
 import sys
@@ -51,15 +52,9 @@ def main() -> None:
 
 def _rows() -> list[list[str]]:
     slow = f"{ROOT}/benchmarks/slow_task.py:Slow", "--steps", 10_000, "--eval-episodes", 1
-    alone, *helped = (speed(*slow, "--workers", workers) for workers in (0, 2, "auto"))
-    rows = [
-        [
-            f"`workers` 0 and {workers}, 1 ms of work a step",
-            f"{alone:,.0f} and {x:,.0f} steps a second",
-            f"{x / alone:.2f}",
-        ]
-        for workers, x in zip((2, "auto"), helped)
-    ]
+    alone, shared = _medians([functools.partial(speed, *slow, "--workers", workers) for workers in (0, 2)], 3)
+    what = "`workers` 0 and 2, 1 ms of work a step"
+    rows = [[what, f"{alone:,.0f} and {shared:,.0f} steps a second", f"{shared / alone:.2f}"]]
 
     for name, env, steps in (("compiled CartPole", "CartPole-v1", 400_000), ("the inventory task", INVENTORY, 100_000)):
         cost("train", env, "--steps", 1)  # fills the compilation cache

@@ -34,5 +34,5 @@ def cartpole(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def audited_only_where_it_matters(request, monkeypatch):
     """The audit before training costs a second for each environment."""
-    if request.module.__name__ not in ("test_audit", "test_doctor", "test_report", "test_sharing"):
-        monkeypatch.setattr("policygrad.training.jobs.audit_runs", lambda plan, runs: None)
+    if request.module.__name__ not in ("test_allowance", "test_audit", "test_doctor", "test_report", "test_sharing"):
+        monkeypatch.setattr("policygrad.training.jobs.audit_runs", lambda *_: None)

@@ -117,21 +117,25 @@ class Target(policygrad.JaxEnv):
         return {"place": state["place"], "side": 1 + (state["place"][0] > 0)}
 
 
-class Sluggish(Plain):
-    """Each step waits, draws from NumPy's global generator and gives a mask. It fails once a file names its process."""
+class Licensed(Plain):
+    """A slow simulator that logs each seat that it takes and gives back. A file named block stops its steps."""
 
-    made = 0
-
-    def __init__(self, knows_its_number=False, only_in_process=None):
+    def __init__(self, closing_seconds=0, trainer=None):
         super().__init__()
-        assert only_in_process in (None, os.getpid())
-        self.bonus = knows_its_number * Sluggish.made
-        Sluggish.made += 1
+        self.closing_seconds = closing_seconds * (os.getpid() != trainer)
+        self.note("take")
+
+    def note(self, word):
+        with Path("seats.log").open("a") as log:
+            log.write(f"{word} {os.getpid()}\n")
 
     def step(self, action):
-        time.sleep(0.002)
-        if Path(f"fail-{os.getpid()}").exists():
-            raise KeyError("valve 7")
-        observation, reward, *ends, _ = super().step(action)
-        mask = np.int8([1, np.random.rand() < 0.8])
-        return observation, reward + np.random.rand() + self.bonus, *ends, {"action_mask": mask, "process": os.getpid()}
+        time.sleep(0.001)
+        if Path("block").exists():
+            Path("blocked").touch()
+            time.sleep(1000)
+        return super().step(action)
+
+    def close(self):
+        time.sleep(self.closing_seconds)
+        self.note("give")

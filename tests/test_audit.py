@@ -3,9 +3,9 @@
 import json
 import random
 import re
-import signal
 import threading
 import time
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -14,12 +14,15 @@ from cases import awkward_envs, battery, flawed_envs, reported, shapes, slips
 from click.testing import CliRunner
 from gymnasium import spaces
 from helpers import CASES, python
+from projects import TINY
 
 import policygrad
 from policygrad.audits.checks import CHECKS
 from policygrad.audits.run import QUICK_STEPS, quick_audit, run_audit
 from policygrad.audits.subject import Subject
 from policygrad.cli.audit import audit as command
+from policygrad.runs.audit import read_audit
+from policygrad.runs.folder import RunFolder
 
 NO_HURRY = 300  # seconds, so that a busy machine changes no result
 
@@ -43,7 +46,7 @@ def each(quick, slow):
 
 @each(flawed_envs.FLAWED, slips.FLAWED)
 def test_a_slip_is_the_one_problem_that_comes_first(kind):
-    result = quick_audit(Subject(kind.__name__, kind), seconds=NO_HURRY)
+    result = audit_class(kind)
     assert ids(result.problems)[:1] == [kind.finding], result
     assert kind not in flawed_envs.FLAWED or len(result.problems) == 1
     assert re.search(r"seed=\d|Seeds \d|reset\(\)", result.findings[0].evidence)
@@ -51,7 +54,7 @@ def test_a_slip_is_the_one_problem_that_comes_first(kind):
 
 @each(flawed_envs.SOUND, [*slips.SOUND, shapes.Forage, shapes.Recall, shapes.Workshop, shapes.Pinpoint])
 def test_a_sound_task_has_no_problem(kind):
-    result = quick_audit(Subject(kind.__name__, kind), seconds=NO_HURRY)
+    result = audit_class(kind)
     assert result.problems == []
     assert len(result.checked) >= 10
     assert kind not in flawed_envs.SOUND or (result.findings, result.unchecked) == ([], {})
@@ -106,8 +109,8 @@ def test_one_copy_at_a_time_and_all_closed():
 def test_an_instance_that_cannot_be_copied():
     env = flawed_envs.ClockNotReset()
     env.lock = threading.Lock()
-    assert quick_audit(Subject.open(env, None, None)).checked == []
-    assert env.t == 0
+    assert read_audit(RunFolder(policygrad.train(env, **TINY | {"num_envs": 1})))["checked"] == []
+    env.t = 0
     assert ids(audit(env, 3000).problems) == ["incomplete_reset"]
 
 
@@ -134,14 +137,30 @@ def test_episodes_that_never_end():
 def test_a_failing_task_is_an_error_but_not_before_training(kind, words):
     with pytest.raises(policygrad.EnvironmentFault, match=words):
         audit(kind)
-    assert words in quick_audit(Subject("it", kind)).unchecked["hidden_state"]
+    assert words in quick_audit(Subject("it", kind))["unchecked"]["hidden_state"]
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an alarm clock")
-def test_a_step_that_blocks_is_named():
-    code = f"import policygrad\ntry: policygrad.audit('{CASES}/reported.py:WaitsForAKey', seconds=3)\n"
-    assert re.search(r"no answer.*reported\.py, line \d+", python(code + "except Exception as error: print(error)"))
+def test_a_step_that_blocks_is_named_and_ends_the_run():
+    with pytest.raises(policygrad.EnvironmentFault, match=r"in the audit: it hung.*reported\.py, line \d+"):
+        policygrad.train(reported.WaitsForAKey, worker_timeout=0.5, out="run")
+    assert not Path("run").exists()
+
+
+class BuildsItsCache(reported.Lamp):
+    def reset(self, **arguments):
+        if not Path("cache").exists():
+            with Path("cache").open("w") as cache:
+                for row in range(20):
+                    time.sleep(0.1)
+                    cache.write(f"{row}\n")
+        return super().reset(**arguments)
+
+
+@pytest.mark.parametrize("audited", [True, False])
+def test_a_slow_first_reset_is_never_interrupted(audited):
+    run = policygrad.train(BuildsItsCache, audit=audited, worker_timeout=0.5, **TINY | {"steps": 640})
+    assert len(Path("cache").read_text().split()) == 20
+    assert (run.env_steps["audit"] > 50) == audited
 
 
 def test_masks_are_obeyed_in_every_form():

@@ -1,5 +1,6 @@
 """A user's own rule: as the yardstick, and as the teacher."""
 
+import functools
 import json
 import time
 from pathlib import Path
@@ -68,6 +69,44 @@ def test_a_rule_with_state_meets_whole_episodes(lamp):
             return read_the_lamp(observation) ^ (self.calls <= 3)
 
     assert policygrad.evaluate(lamp, controller=Counts)["interval"] == pytest.approx([3, 3])
+
+
+class Timer:
+    """It answers wrongly for its first three steps."""
+
+    def __init__(self, left=3):
+        self.left = left
+
+    def __call__(self, observation):
+        self.left -= 1
+        return read_the_lamp(observation) ^ (self.left >= 0)
+
+
+@pytest.mark.parametrize(
+    "rule", [Timer(), Timer().__call__, functools.partial(Timer())], ids=["object", "method", "partial"]
+)
+def test_each_episode_gets_its_own_copy_of_an_object(lamp, rule):
+    assert policygrad.evaluate(lamp, controller=rule)["interval"] == pytest.approx([3, 3])
+
+
+def test_a_function_that_carries_state_into_the_next_episode_is_refused(lamp):
+    timer = Timer()
+    with pytest.raises(BadInput, match=r"carries state.*Make it a class"):
+        policygrad.evaluate(lamp, controller=lambda observation: timer(observation))
+
+
+def test_a_rule_that_acts_by_chance_meets_new_chances_in_each_episode(lamp):
+    class Coin:
+        def __init__(self):
+            self.rng = np.random.default_rng(0)
+
+        def __call__(self, observation):
+            return read_the_lamp(observation) ^ self.rng.integers(2)
+
+    coin = Coin()
+    for rule in (coin, lambda observation: coin(observation)):
+        low, high = policygrad.evaluate(lamp, 40, controller=rule)["interval"]
+        assert 3.5 < low < high - 0.3 < 6.5
 
 
 def test_the_controller_gets_what_the_environment_gave():
@@ -164,8 +203,7 @@ def test_the_teachers_steps_count_and_the_critic_is_fitted():
 
     policygrad.train(Counted, imitate=read_the_lamp, gamma=0.5, callback=look, **SHORT)
     logged, stepped, value = seen[0]
-    evaluated = 4 * 10
-    assert logged == stepped - evaluated == 512 + 64
+    assert logged == stepped == 512 + 64
     assert value == pytest.approx(0.925 * 1.8, abs=0.2)  # a slip is wrong half the time, and episodes end
 
 
@@ -244,4 +282,4 @@ def test_a_slow_simulator_is_told_of_an_algorithm_that_replays():
 
     quick, slow = (policygrad.train(Slow, env_args={"seconds": x}, algo="a2c", **TINY) for x in (0, 0.02))
     assert quick.env_time_share < 0.9 < slow.env_time_share
-    assert (quick.suggested, slow.suggested) == (None, {"algo": "sac"})
+    assert (quick.suggested, slow.suggested["algo"]) == (None, "sac")

@@ -1,5 +1,8 @@
 """What starting, failing and resuming leave on disk."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import filelock
@@ -10,6 +13,8 @@ from projects import TINY, contents, project, task, write
 import policygrad
 from policygrad import BadInput, EnvironmentFault
 from policygrad.cli.training import resume
+from policygrad.runs.checkpoints import write_checkpoint
+from policygrad.runs.folder import fresh_path
 
 
 def test_resuming_a_finished_run_changes_nothing_even_if_the_environment_now_raises():
@@ -56,3 +61,36 @@ def test_resume_on_a_quoted_home_path(monkeypatch, tmp_path):
     policygrad.train(project(), out="~/run", **TINY)
     result = CliRunner().invoke(resume, ["~/run", "--steps", "128"])
     assert "to 128 steps" in result.output
+
+
+def test_two_commands_at_once_get_a_folder_each():
+    assert fresh_path("task", "ppo") != fresh_path("task", "ppo")
+
+
+def test_a_checkpoint_that_is_open_is_deleted_later_and_stops_no_run(monkeypatch):
+    refusals, unlink = [PermissionError()] * 2, Path.unlink
+
+    def unlink_unless_open(file, **options):
+        if file.stem == f"{2:013d}" or (file.stem.isdecimal() and refusals and refusals.pop()):
+            raise PermissionError
+        unlink(file, **options)
+
+    monkeypatch.setattr(Path, "unlink", unlink_unless_open)
+    for steps in range(1, 5):
+        write_checkpoint(Path("run"), steps, {}, {})
+    assert sorted(int(file.stem) for file in Path("run/checkpoints").iterdir()) == [2, 3, 4]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+def test_what_an_environment_prints_under_the_progress_bar_stays_text():
+    import pty
+
+    code = (
+        "import sys; from policygrad.api.progress import progress_bar\n"
+        "with progress_bar('it', 'steps'): print('[/data/day.csv] :smile:', end='', file=sys.stderr, flush=True)"
+    )
+    screen, terminal = pty.openpty()
+    status = subprocess.run(
+        [sys.executable, "-c", code], stderr=terminal, env=os.environ | {"TERM": "xterm"}
+    ).returncode
+    assert status == 0 and b"[/data/day.csv] :smile:" in os.read(screen, 10_000)

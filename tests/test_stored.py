@@ -1,4 +1,4 @@
-"""Runs that the released format 1 stored open whole: they act, value, export and resume as they did."""
+"""Runs that the released formats stored open whole: they act, value, export and resume as they did."""
 
 import json
 import shutil
@@ -10,13 +10,16 @@ from helpers import TESTS, metrics, python
 from safetensors.numpy import load_file
 
 import policygrad
+from policygrad.api.training import plan_run
 from policygrad.buffers.replay import Replay
 from policygrad.inference.policy import named_under
 from policygrad.runs.checkpoints import latest_checkpoint
 from policygrad.runs.folder import RunFolder
+from policygrad.training.plan import Plan
 
-STORED = TESTS / "stored" / "format-1"
-NAMES = sorted(path.name for path in STORED.iterdir())
+STORED = TESTS / "stored"
+NAMES = sorted(path.relative_to(STORED).as_posix() for path in STORED.glob("format-*/*"))
+FORMAT_1 = [name for name in NAMES if name.startswith("format-1")]
 
 
 def recorded(name):
@@ -25,9 +28,9 @@ def recorded(name):
 
 def assert_as_recorded(policy, name, tolerance=1e-5):
     for step in recorded(name):
-        action = policy.act(step["observation"], action_mask=step["action_mask"])
+        action = policy.start().act(step["observation"], action_mask=step["action_mask"])
         np.testing.assert_allclose(action, step["action"], rtol=tolerance, atol=tolerance)
-        value = policy.value(step["observation"], step["action_mask"])
+        value = policy.start().value(step["observation"], step["action_mask"])
         assert value == pytest.approx(step["value"], rel=tolerance, abs=10 * tolerance)
 
 
@@ -36,7 +39,7 @@ def test_it_acts_values_and_exports_as_it_did(name):
     assert_as_recorded(policygrad.load(STORED / name), name)
     best = policygrad.load(STORED / name, best=True)
     for step in recorded(name):
-        assert best.value(step["observation"], step["action_mask"]) == pytest.approx(
+        assert best.start().value(step["observation"], step["action_mask"]) == pytest.approx(
             step["best_value"], rel=1e-5, abs=1e-4
         )
     assert policygrad.export(STORED / name, "policy.onnx").stat().st_size
@@ -44,11 +47,11 @@ def test_it_acts_values_and_exports_as_it_did(name):
 
 
 def test_loading_one_imports_no_jax():
-    code = f"import policygrad, sys; policygrad.load({str(STORED / 'ppo')!r}).act([0, 0, 0, 0])"
+    code = f"import policygrad, sys; policygrad.load({str(STORED / 'format-1/ppo')!r}).act([0, 0, 0, 0])"
     assert python(f"{code}; print('jax' in sys.modules)") == "False"
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", FORMAT_1)
 def test_its_checkpoint_is_the_same_policy_in_the_new_network(name):
     """Writing a lost policy file again takes the checkpoint through the trainer, and trains nothing."""
     shutil.copytree(STORED / name, "run")
@@ -70,20 +73,21 @@ def test_its_checkpoint_is_the_same_policy_in_the_new_network(name):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[] if name == "ppo" else pytest.mark.slow) for name in NAMES]
+    "name", [pytest.param(name, marks=[] if name.endswith("/ppo") else pytest.mark.slow) for name in NAMES]
 )
 def test_it_resumes(name):
     shutil.copytree(STORED / name, "run")
     stored, lines = json.loads(Path("run/summary.json").read_text()), len(metrics("run"))
-    if name == "ppo":
+    if name.endswith("/ppo"):
         assert policygrad.evaluate("run")["greedy"] == pytest.approx(stored["evaluation"]["greedy"], rel=0.05)
     run = policygrad.resume("run", steps=stored["steps"] + 1)
     assert (run.resumed_from, len(metrics("run"))) == (stored["steps"], lines + 1)
-    assert json.loads(Path("run/run.json").read_text())["format"] == 2
+    assert json.loads(Path("run/run.json").read_text())["format"] == 3
+    assert run.settings.workers == 0 and "replay" not in [each["setting"] for each in run.decided]
     assert policygrad.resume("run", steps=run.steps + 1).resumed_from == run.steps
 
 
-@pytest.mark.parametrize("name", ["dqn", "dqn-masked"])
+@pytest.mark.parametrize("name", ["format-1/dqn", "format-1/dqn-masked"])
 def test_its_replay_gives_the_same_targets(name):
     old = named_under("state.learner.memory.transitions.", load_file(max((STORED / name / "checkpoints").iterdir())))
     tensors, header = latest_checkpoint(STORED / name)
@@ -101,9 +105,22 @@ def test_its_replay_gives_the_same_targets(name):
     np.testing.assert_allclose(sampled.rewards[0], old["rewards"][:filled], atol=1e-5)
     np.testing.assert_allclose(sampled.discounts[0], old["discounts"][:filled], atol=1e-6)
     assert np.array_equal(sampled.actions["choices"][0], old["actions"][:filled])
-    first_number = 40 if name == "dqn-masked" else 0  # after the one-hot bay
+    first_number = 40 if name.endswith("masked") else 0  # after the one-hot bay
     assert np.array_equal(sampled.next_inputs["numbers"][0, :, 0], old["next_observations"][:filled, first_number])
-    if name == "dqn-masked":
+    if name.endswith("masked"):
         assert np.array_equal(sampled.next_inputs["action_mask"][0].reshape(filled, -1), old["next_masks"][:filled])
     else:
         np.testing.assert_allclose(tensors["buffer/rewards"], 1, atol=1e-4)  # CartPole pays 1 a step
+
+
+def test_a_table_that_format_2_took_for_a_picture_stays_one():
+    shutil.copy(STORED / "format-2/table/best.safetensors", "alone.safetensors")
+    for start in ("alone.safetensors", STORED / "format-2/table"):
+        plan = Plan.new("format_2_envs:Ledger", {"start_from": start})
+        assert [leaf.name for leaf in plan.task.observations.pictures] == ["table"]
+    run = RunFolder(shutil.copytree(STORED / "format-2/table", "run"))
+    assert policygrad.evaluate("run")["greedy"] == pytest.approx(run.summary["evaluation"]["greedy"])
+
+
+def test_the_settings_of_format_2_start_no_workers_as_a_config():
+    assert plan_run(None, STORED / "format-2/gru/settings.json", None, {}).settings.workers == 0

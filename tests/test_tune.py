@@ -96,7 +96,7 @@ def test_a_search_combines_two_cures_and_proves_them_on_untouched_seeds(monkeypa
 
     from_config = policygrad.api.training.plan_run(None, result["config"], None, {}).settings
     proven = next(settings for settings, trial in judged if trial.path.parent.name == "tuned")
-    assert from_config == proven.changed(seed=0, audit=True, eval_episodes=20)
+    assert from_config == proven.changed(seed=0, audit=True, eval_episodes=None)
     assert "memory none -> gru" in journal.read([Path("runs")])[0].change
 
 

@@ -219,3 +219,16 @@ def test_a_conflict_is_named(env, settings, words):
 def test_a_broken_contract_is_named(env, words):
     with pytest.raises(EnvironmentFault, match=words):
         collect(env)
+
+
+def test_a_final_observation_that_the_reset_overwrites_is_named():
+    class Reuses(gym.ObservationWrapper):
+        def __init__(self):
+            super().__init__(Relay(reuses_buffer=True))
+            self.observation_space = self.observation_space["place"]
+
+        def observation(self, observation):
+            return observation["place"]
+
+    with pytest.raises(EnvironmentFault, match="overwrites the array"):
+        collect(VectorWrapper(SyncVectorEnv([Reuses] * 3, autoreset_mode=AutoresetMode.SAME_STEP)))

@@ -1,22 +1,18 @@
-import contextlib
 import os
-import time
+import signal
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 from cases.awkward_envs import MaskedActions
 from helpers import CUE, TESTS, cli, gone, line_count, same_weights, start, wait_for
 from own_envs import Troubled
+from projects import TINY
 
 import policygrad
-from policygrad.envs import helpers
-from policygrad.envs.opening import open_vector_env
-from policygrad.settings import Settings
 from policygrad.training.plan import Plan
 
-SLUGGISH, EVERYONE = f"{TESTS}/own_envs.py:Sluggish", [0, 1, 2]
+LICENSED = f"{TESTS}/own_envs.py:Licensed"
 
 
 @pytest.mark.slow
@@ -56,51 +52,49 @@ def test_workers_leave_when_the_trainer_is_killed():
     wait_for(lambda: all(map(gone, workers)), seconds=20)
 
 
-@contextlib.contextmanager
-def helped(monkeypatch, **env_args):
-    """Three copies once it is settled whether a helper takes over, and the steps that took."""
-    monkeypatch.setattr(helpers, "CROWDED", np.inf)  # other tests run meanwhile
-    plan, before = Plan.new(SLUGGISH, {"env_args": env_args}), set(psutil.Process().children())
-    with open_vector_env(plan.task, 3, plan.settings, cores=2) as envs:
-        envs.reset(EVERYONE)
-        steps, deadline = 0, time.monotonic() + 60
-        while not envs.is_settled:
-            assert time.monotonic() < deadline
-            envs.step([1, 0, 1], EVERYONE)
-            steps += 1
-        yield envs, steps
-    assert set(psutil.Process().children()) <= before
+def seats():
+    """The processes that made a copy of `Licensed`, and how many seats are still taken."""
+    lines = [line.split() for line in Path("seats.log").read_text().splitlines()]
+    return {int(process) for _, process in lines}, sum({"take": 1, "give": -1}[word] for word, _ in lines)
 
 
-def test_a_helper_takes_over_unnoticed_and_its_faults_are_named(monkeypatch):
-    with helped(monkeypatch) as (envs, steps), open_vector_env(envs.task, 3, Settings()) as alone:
-        monkeypatch.setattr(time, "sleep", lambda seconds: None)
-        alone.reset(EVERYONE)
-        for _ in range(steps):
-            alone.step([1, 0, 1], EVERYONE)
-        calls = (
-            [("step", np.array([0, 0, 1]), EVERYONE)] * 7 + [("reset", [7, 8, 9])] + [("step", [1, 1, 1], [0, 2])] * 5
-        )
-        for method, *arguments in calls:
-            ours, theirs = (getattr(each, method)(*arguments) for each in (envs, alone))
-            np.testing.assert_equal(ours[:2], theirs[:2])
-            np.testing.assert_equal([end[:4] for end in ours.ends], [end[:4] for end in theirs.ends])
-        here, there = (int(end.figures["process"]) for end in ours.ends)
-        assert here == os.getpid() != there
-
-        Path(f"fail-{there}").touch()
-        with pytest.raises(policygrad.EnvironmentFault, match=r"copy 2.*valve 7"):
-            envs.step([0, 0, 0], EVERYONE)
-        psutil.Process(there).kill()
-        with pytest.raises(policygrad.EnvironmentFault, match=f"process {there}.* died"):
-            envs.step([0, 0, 0], EVERYONE)
+def test_no_worker_starts_unasked_and_the_summary_suggests_them(monkeypatch):
+    monkeypatch.setattr("policygrad.runtime.cores", lambda: 2)
+    run = policygrad.train(LICENSED, steps=1024, num_envs=2, rollout_steps=512, epochs=1, eval_episodes=1)
+    assert seats() == ({os.getpid()}, 0)
+    assert run.suggested == {"workers": 2}
+    assert policygrad.train(CUE, **TINY).suggested is None
 
 
-@pytest.mark.parametrize("quirk", ["knows_its_number", "only_in_process"])
-def test_copies_stay_if_they_differ_or_fail_in_another_process(monkeypatch, quirk):
-    with helped(monkeypatch, **{quirk: os.getpid()}) as (envs, _):
-        ends = [end for _ in range(5) for end in envs.step([0, 0, 0], EVERYONE).ends]
-        assert [end.figures["process"] for end in ends] == [os.getpid()] * 3
+def test_auto_is_one_worker_for_each_core(monkeypatch):
+    monkeypatch.setattr("policygrad.runtime.cores", lambda: 3)
+    asked = [
+        (CUE, {}),
+        (CUE, {"num_envs": 2}),
+        ("Pendulum-v1", {"algo": "sac", "backend": "gymnasium"}),
+        ("CartPole-v1", {}),
+    ]
+    plans = [Plan.new(env, settings | {"workers": "auto"}) for env, settings in asked]
+    assert [(plan.settings.workers, plan.settings.num_envs) for plan in plans] == [(3, 8), (2, 2), (3, 3), (0, 8)]
+    assert ("workers", 3) in [each[:2] for each in plans[0].decided]
+
+
+@pytest.mark.slow
+def test_workers_close_every_copy_however_long_that_takes():
+    policygrad.train(LICENSED, env_args={"closing_seconds": 4, "trainer": os.getpid()}, workers=2, **TINY)
+    processes, taken = seats()
+    assert (len(processes), taken) == (3, 0)
+
+
+@pytest.mark.slow
+def test_ctrl_c_closes_the_copies_of_busy_workers():
+    process = start("train", LICENSED, "--workers", 2, "--no-audit", "--out", "run")
+    wait_for(lambda: line_count("run"))
+    Path("block").touch()
+    wait_for(Path("blocked").exists)
+    process.send_signal(signal.SIGTERM)
+    process.communicate(timeout=30)
+    assert (process.returncode, seats()[1]) == (143, 0)
 
 
 @pytest.mark.slow

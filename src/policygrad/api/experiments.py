@@ -33,10 +33,10 @@ def train_seeds(
     where = _where(settings)
     plan = plan_run(env, config, preset, settings)
     check_count(seeds)
-    folder = Path(out).expanduser() if out is not None else fresh_path(plan.task.name, plan.settings.algo)
-    if not any(map(is_run, folder.glob("seed-*"))):
-        check_free(folder)
     with executing(**where) as executor:
+        folder = Path(out).expanduser() if out is not None else fresh_path(plan.task.name, plan.settings.algo)
+        if not any(map(is_run, folder.glob("seed-*"))):
+            check_free(folder)
         trials = seed_trials(plan, folder, range(plan.settings.seed, plan.settings.seed + seeds))
         audit_runs(plan, [trial.run for trial in trials])
         _finish(folder, trials, executor)

@@ -12,7 +12,7 @@ from policygrad.runs.files import write_atomically
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.outputs import check_output
 from policygrad.runs.policies import policy_of
-from policygrad.settings import FIRST_EVAL_SEED
+from policygrad.settings import EVAL_EPISODES, FIRST_EVAL_SEED
 
 
 def load(run: Path | str, best: bool = False) -> Policy:
@@ -43,16 +43,15 @@ def evaluate(
     if episodes is None:
         episodes = folder.summary.get("evaluation", {}).get("episodes", folder.settings.eval_episodes)
     checked = folder.settings.changed(eval_episodes=episodes, seed=seed)
-    episodes, seed, rule = (
-        checked.eval_episodes,
-        checked.seed,
-        None if controller is None else controller_source(controller),
-    )
+    episodes, seed = checked.eval_episodes or EVAL_EPISODES, checked.seed
+    rule = None if controller is None else controller_source(controller)
     with open_stored(folder, saved, env, min(episodes, scoring.MAX_COPIES), env_args) as (policy, task, envs, cap):
         rival = (
             {"controller": scoring.play_controller(envs, Controller(rule, task), episodes, cap, seed)} if rule else {}
         )
-        return scoring.describe(scoring.play_policies(envs, policy, episodes, cap, seed) | rival, cap)
+        players = scoring.players(policy, seed)
+        results = {name: scoring.play(envs, player, episodes, cap, seed) for name, player in players.items()}
+    return scoring.describe(results | rival, cap) | {"env_args": task.arguments}
 
 
 def export(run: Path | str, out: Path | str | None = None, *, best: bool = False, force: bool = False) -> Path:

@@ -32,7 +32,7 @@ def progress_bar(title: str, unit: str, wanted: bool = True) -> Iterator[Callabl
         progress.TimeRemainingColumn(),
         progress.TextColumn("{task.fields[remark]}", markup=False),
     )
-    screen = console.Console(stderr=True)
+    screen = console.Console(stderr=True, markup=False, emoji=False, highlight=False)  # it also shows the user's prints
     with progress.Progress(
         *columns, console=screen, transient=True, redirect_stdout=False, refresh_per_second=4
     ) as bar:

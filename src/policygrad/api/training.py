@@ -16,12 +16,11 @@ from policygrad.envs.records import recorded_source
 from policygrad.errors import BadInput, RunFailed
 from policygrad.inference.policy import Policy
 from policygrad.report.curve import write_curve
-from policygrad.runs.folder import RunFolder, RunPath, check_free, fresh_path, is_run
+from policygrad.runs.folder import RunFolder, RunPath, is_run
 from policygrad.runs.history import History
 from policygrad.runs.log import Callback
 from policygrad.settings import Settings, read_config
 from policygrad.training import jobs
-from policygrad.training.cores import Cores
 from policygrad.training.plan import Plan
 
 
@@ -49,7 +48,11 @@ class Run:
     env_time_share: float | None = None
     """How much of the training time the environment's steps took, on the Gymnasium back end."""
     suggested: dict[str, Any] | None = None
-    """Settings that would get further in the same time, where that share is nearly all."""
+    """Settings that would get further in the same time, where that share is large."""
+    decided: list[dict[str, Any]] | None = None
+    """Each choice that was made for the user, as its `setting`, `value` and `reason`."""
+    env_steps: dict[str, int] | None = None
+    """The environment's steps by purpose: `training`, `evaluation` and `audit`."""
 
     @classmethod
     def of(cls, run: RunFolder, resumed_from: int | None = None) -> "Run":
@@ -69,6 +72,8 @@ class Run:
             summary.get("evaluation", {}).get("controller"),
             summary.get("env_time_share"),
             summary.get("suggested"),
+            summary.get("decided"),
+            summary.get("env_steps"),
         )
 
     @property
@@ -106,10 +111,9 @@ def train(
     the run's `policy` and `log`. `docs/settings.md` lists the settings.
     """
     plan = plan_run(env, config, preset, settings)
-    path = Path(out).expanduser() if out is not None else fresh_path(plan.task.name, plan.settings.algo)
-    check_free(path)
+    path = Path(out).expanduser() if out is not None else None
     with _watching(callback, progress) as watchers:
-        return Run.of(jobs.start(plan, path, watchers, _cores(callback)))
+        return Run.of(jobs.start(plan, path, watchers, runtime.cores()))
 
 
 def resume(
@@ -118,12 +122,7 @@ def resume(
     """Go on from the last checkpoint. `steps` is the new total."""
     folder = RunFolder(run)
     with _watching(callback, progress) as watchers:
-        return Run.of(folder, resumed_from=jobs.resume(folder, env, settings, watchers, cores=_cores(callback)))
-
-
-def _cores(callback: Callback | None) -> Cores:
-    """A callback may reach into the environment's module, as a curriculum does. So then its copies stay here."""
-    return Cores(runtime.cores(), 1 if callback else runtime.cores())
+        return Run.of(folder, resumed_from=jobs.resume(folder, env, settings, watchers, cores=runtime.cores()))
 
 
 def plan_run(env: Any, config: Path | str | None, preset: str | None, settings: dict[str, Any]) -> Plan:

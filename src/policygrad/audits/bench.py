@@ -17,8 +17,10 @@ from policygrad.audits.features import Features, WrongShape
 from policygrad.audits.findings import CannotCheck
 from policygrad.audits.fingerprints import global_states
 from policygrad.audits.subject import Subject
+from policygrad.envs.faults import cause_of
 from policygrad.envs.generators import seed_globals
 from policygrad.envs.task import close_quietly
+from policygrad.envs.watchdog import Watchdog
 from policygrad.errors import EnvironmentFault, describe
 
 Steer = Callable[[int, np.ndarray, np.ndarray | None], np.ndarray]
@@ -36,19 +38,21 @@ class Crash(EnvironmentFault):
         self.cause = str(error) if is_ours else f"it raised {describe(error)} ({frame.filename}, line {frame.lineno})"
         if "expected 5, got 4" in str(error) or "unexpected keyword argument 'seed'" in str(error):
             self.cause = "it follows the old Gym API, with no `seed` for reset or no `terminated` and `truncated`"
-        if isinstance(error, TimeoutError) and is_ours:
-            frame = traceback.extract_tb(error.__traceback__)[-2]
-            self.cause = f"it gave {error} ({frame.filename}, line {frame.lineno})"
         self.moment = f"at step {len(actions)} after reset(seed={seed})" if len(actions) else f"at reset(seed={seed})"
         super().__init__(f"{name} failed {self.moment}: {self.cause}.")
+
+
+class Hang(EnvironmentFault):
+    """A step or a reset was interrupted, so the environment and its files may be in any state."""
 
 
 class Bench:
     def __init__(self, subject: Subject, budget: Budget) -> None:
         self.subject, self.budget = subject, budget
-        self.playing = self.has_masks = False
+        self.has_masks = self._has_second_copy = self._is_fresh = False
         self._make_seconds = 0.0
         self.env = self._make(0)
+        self._watchdog = Watchdog(subject.name, subject.timeout)
         try:
             self.features, self.controls = Features(self.env.observation_space), Controls(self.env.action_space)
             self.shared_at_start = attributes.shared_values(self.env)
@@ -64,7 +68,7 @@ class Bench:
         """Swap the copy for a fresh one. The old one closes first, as a simulator may allow only one."""
         if self.renewable:
             self.budget.require(self._make_seconds)
-            self.close()
+            self._close_copy()
             self.env = self._make(global_seed)
 
     @contextlib.contextmanager
@@ -74,16 +78,17 @@ class Bench:
             other = self._make(0)
         except Exception as error:
             raise CannotCheck(f"a second copy cannot be made ({describe(error.__cause__ or error)})") from None
+        self._has_second_copy = True
         try:
             yield other
         finally:
+            self._has_second_copy = False
             if other is not self.env:
                 close_quietly(other)
 
     def close(self) -> None:
-        if self.subject.copyable and self.env is not None:
-            close_quietly(self.env)
-            self.env = None
+        self._watchdog.close()
+        self._close_copy()
 
     def play(
         self, seed: int | None, plan: np.ndarray, steer: Steer | None = None, global_seed: int | None = None
@@ -95,15 +100,17 @@ class Bench:
         if seed is not None:
             seed_globals(GLOBAL_OFFSET + (seed if global_seed is None else global_seed))
         actions: list[np.ndarray] = []
-        start, self.playing = time.monotonic(), True
+        start = time.monotonic()
         try:
             return self._play(seed, plan, steer, actions)
         except OutOfBudget:
             raise
         except (Exception, SystemExit) as error:
             raise Crash(self.subject.name, seed, np.array(actions), error) from error
+        except KeyboardInterrupt as stop:
+            raise Hang(f"{self.subject.name} failed in the audit: {cause_of(stop, self._watchdog)}.") from stop
         finally:
-            self.playing = False
+            self._watchdog.call = None
             self.budget.took(time.monotonic() - start)
 
     def replay(self, episode: Episode, steps: int | None = None, **options: Any) -> Episode:
@@ -116,7 +123,9 @@ class Bench:
 
     def _play(self, seed: int | None, plan: np.ndarray, steer: Steer | None, actions: list[np.ndarray]) -> Episode:
         env, controls, read, spend = self.env, self.controls, self.features.read, self.budget.spend
+        watchdog = self._watchdog
         spend()
+        watchdog.call, watchdog.is_first_reset, self._is_fresh = object(), self._is_fresh, False
         result = env.reset() if seed is None else env.reset(seed=seed)
         if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], dict | None)):
             raise ValueError("it follows the old Gym API. reset must return (observation, info)")
@@ -125,12 +134,14 @@ class Bench:
         rows, rewards, terminated, truncated, success = [read(observation)], [], False, False, None
         for step, action in enumerate(plan):
             spend()
+            watchdog.call, watchdog.is_first_reset = object(), self._has_second_copy  # which `steer` may reset
             mask = read_mask(observation, info)
             if steer:
                 action = steer(step, rows[-1], mask)
             if mask is not None:
                 action, self.has_masks = controls.legal(action, mask, step), True
             actions.append(action)
+            self.budget.env_steps += 1
             observation, reward, terminated, truncated, info = env.step(controls.decode(action))
             rows.append(read(observation))
             rewards.append(reward if type(reward) is float else float(np.asarray(reward).item()))
@@ -144,11 +155,16 @@ class Bench:
         taken = np.array(actions).reshape(-1, len(controls.each))
         return Episode(seed, np.array(rows), taken, np.array(rewards), bool(terminated), bool(truncated), success)
 
+    def _close_copy(self) -> None:
+        if self.subject.copyable and self.env is not None:
+            close_quietly(self.env)
+            self.env = None
+
     def _make(self, global_seed: int) -> Any:
         seed_globals(GLOBAL_OFFSET + global_seed)
         start = time.monotonic()
         env = self.subject.make()
-        self._make_seconds = time.monotonic() - start
+        self._make_seconds, self._is_fresh = time.monotonic() - start, True
         return env
 
 

@@ -1,5 +1,6 @@
-"""How many steps and seconds an audit may spend, and how they are shared out."""
+"""How many steps and seconds an audit may spend. It stops between two steps, and never within one."""
 
+import math
 import time
 from collections.abc import Callable
 
@@ -12,11 +13,13 @@ class OutOfBudget(CannotCheck):
 
 
 class Budget:
-    def __init__(self, steps: int, seconds: float, on_progress: Callable[[], None] = lambda: None) -> None:
-        self.steps, self.seconds, self._on_progress = steps, seconds, on_progress
+    def __init__(self, steps: int, seconds: float, advance: Callable[[int, int, str], None] = lambda *_: None) -> None:
+        self.steps, self.seconds, self.stage, self._advance = steps, seconds, "survey", advance
         self.spent, self.out_of_time = 0, False
+        self.env_steps = 0
+        """The part of `spent` that was no reset."""
         self._start = time.monotonic()
-        self._last_step, self._deadline = steps, self._start + seconds
+        self._last_step, self._deadline = steps, math.inf
         self._stepping_seconds = 0.0
 
     @property
@@ -52,10 +55,11 @@ class Budget:
         self.require()
         self.spent += 1
         if self.spent % 16 == 1:
-            self._on_progress()
+            self._advance(int(100 * self.share_used), 100, self.stage)
 
-    def forget_pace(self) -> None:
-        self._stepping_seconds = 0.0
+    def start_clock(self) -> None:
+        self._stepping_seconds, self._start = 0.0, time.monotonic()
+        self._deadline = self._start + self.seconds
 
     def took(self, seconds: float) -> None:
         self._stepping_seconds += seconds

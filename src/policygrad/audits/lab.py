@@ -37,7 +37,7 @@ class Lab:
         try:
             with contextlib.suppress(OutOfBudget):
                 self.bench.play(next(self.seeds), self.plan(1))
-                self.budget.forget_pace()  # the first step may compile, or load data
+                self.budget.start_clock()  # the first step may compile, or load data
                 self.budget.allot(share)
                 self._play_group([min(longest, 3)] * PER_SEED)
                 while len(self.groups) * PER_SEED < MOST_EPISODES:

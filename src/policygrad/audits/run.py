@@ -1,6 +1,7 @@
 """Run the checks within a budget, and rank what they find."""
 
 import contextlib
+import dataclasses
 import io
 import warnings
 from collections.abc import Callable
@@ -8,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from policygrad.audits.alarm import alarm
-from policygrad.audits.bench import Bench, Crash, is_wrong_shape
+from policygrad.audits.bench import Bench, Crash, Hang, is_wrong_shape
 from policygrad.audits.budget import Budget
 from policygrad.audits.checks import CHECKS, Check
 from policygrad.audits.checks.observations import wrong_shape
@@ -30,31 +30,53 @@ def run_audit(
     steps: int = FULL_STEPS,
     seconds: float = FULL_SECONDS,
     advance: Callable[[int, int, str], None] = lambda *_: None,
-    patience: float = 4.0,
 ) -> Audit:
-    """Raises EnvironmentFault if the environment fails, unless a finding may say why.
-
-    A step may block for `patience` seconds, or for the whole budget if that is longer.
-    """
+    """Raises EnvironmentFault if the environment fails, unless a finding may say why."""
     if not (isinstance(steps, int) and steps > 0):
         raise BadInput(f"steps cannot be {steps!r}. Try {FULL_STEPS}.")
     if not (isinstance(seconds, int | float) and 0 < seconds < 1e8):
         raise BadInput(f"seconds cannot be {seconds!r}. Try {FULL_SECONDS:g}.")
     if not (isinstance(seed, int) and 0 <= seed < 2**32):
         raise BadInput(f"seed cannot be {seed!r}. Try 0.")
-    stage = "survey"
-    budget: Budget = Budget(steps, seconds, lambda: advance(int(100 * budget.share_used), 100, stage))
+    subject = dataclasses.replace(subject, timeout=max(subject.timeout, seconds))
+    return _audit(subject, seed, Budget(steps, seconds, advance))
+
+
+def quick_audit(subject: Subject, steps: int = QUICK_STEPS, seconds: float = QUICK_SECONDS) -> dict[str, Any]:
+    """The record of the audit that comes before training, with the `env_steps` that it took.
+
+    It leaves an environment that fails for the trainer to report, but for one that hung.
+    """
+    budget = Budget(steps, seconds)
+    try:
+        audit = _audit(subject, 0, budget)
+    except Hang:
+        raise
+    except Exception as error:
+        reason = str(error) if isinstance(error, EnvironmentFault) else describe(error)
+        audit = not_made(subject.name, reason.rstrip("."))
+    return audit.as_dict() | {"env_steps": budget.env_steps}
+
+
+class Auditor:
+    """The quick audit as a child process's job."""
+
+    def audit(self, subject: Subject, steps: int) -> dict[str, Any]:
+        with contextlib.redirect_stdout(io.StringIO()):  # an environment may print at every step
+            return quick_audit(subject, steps)
+
+
+def _audit(subject: Subject, seed: int, budget: Budget) -> Audit:
     symptoms: dict[Check, Symptom] = {}
     unchecked: dict[str, str] = {}
     with contextlib.ExitStack() as stack:
         for context in (globals_kept(), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore")):
             stack.enter_context(context)
         bench = stack.enter_context(contextlib.closing(Bench(subject, budget)))
-        stack.enter_context(alarm(max(seconds, patience), lambda: budget.spent if bench.playing else None))
         lab = Lab(bench, seed)
         lab.survey(SURVEY_SHARE)
         for check in CHECKS:
-            stage = check.id
+            budget.stage = check.id
             budget.allot(check.share)
             try:
                 if symptom := _attempt(check, lab, symptoms):
@@ -67,32 +89,13 @@ def run_audit(
     return Audit(subject.name, _ranked(symptoms), checked, unchecked, budget.spent, budget.out_of_time)
 
 
-def quick_audit(subject: Subject, seed: int = 0, steps: int = QUICK_STEPS, seconds: float = QUICK_SECONDS) -> Audit:
-    """The audit that comes before training. It leaves a failing environment for the trainer to report."""
-    if not subject.copyable:
-        return not_made(subject.name, "it cannot be copied, and experiments on the only one could change the run")
-    try:
-        return run_audit(subject, seed, steps, seconds, patience=0)
-    except Exception as error:
-        reason = str(error) if isinstance(error, EnvironmentFault) else describe(error)
-        return not_made(subject.name, reason.rstrip("."))
-
-
-class Auditor:
-    """The quick audit as a child process's job."""
-
-    def audit(self, subject: Subject) -> dict[str, Any]:
-        with contextlib.redirect_stdout(io.StringIO()):  # an environment may print at every step
-            return quick_audit(subject).as_dict()
-
-
 def _attempt(check: Check, lab: Lab, symptoms: dict[Check, Symptom]) -> Symptom | None:
     for cause, symptom in symptoms.items():
         if check.id in cause.echoes and not symptom.minor:
             raise CannotCheck(f"{cause.id} would distort the result")
     if lab.crash and is_wrong_shape(lab.crash) and check.id == "outside_space":
         return wrong_shape(lab.crash)
-    if lab.crash and (isinstance(lab.crash.__cause__, TimeoutError) or not check.explains_crashes):
+    if lab.crash and not check.explains_crashes:
         raise CannotCheck(str(lab.crash).rstrip("."))
     lab.require_seeds(1)
     try:

@@ -26,6 +26,8 @@ class Subject:
     """If not, `make` gives the user's own object each time, which is never closed."""
     pure: bool = False
     """Its functions keep no state, so a new copy would show nothing new."""
+    timeout: float = Settings().worker_timeout
+    """The seconds after which a step counts as hung."""
 
     @classmethod
     def of(cls, task: Task) -> "Subject":

@@ -17,7 +17,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 def scores(evaluation: dict[str, Any], where: str = "", best_by: str = "return") -> str:
     means = ", ".join(f"{name} {score(evaluation, name)}" for name in POLICIES)
-    lines = [f"Mean return{where} over {evaluation['episodes']} episodes: {means} (95% intervals)"]
+    episodes = f"{evaluation['episodes']} episodes" if evaluation["episodes"] > 1 else "1 episode"
+    lines = [f"Mean return{where} over {episodes}: {means}" + " (95% intervals)" * (evaluation["episodes"] > 1)]
+    if arguments := evaluation.get("env_args"):
+        lines.append(f"  with {', '.join(f'{name}={value!r:.60}' for name, value in arguments.items())}")
     figures, by_chance = evaluation.get("info", {}), evaluation.get("random_info", {})
     if names := leading_figures(figures, best_by):
         shown = [f"{name} {number(figures[name])} ({number(by_chance.get(name))})" for name in names[:MOST_FIGURES]]

@@ -72,14 +72,32 @@ def _scores(result: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _suggestion(result: dict[str, Any]) -> list[str]:
-    if "suggested" not in result:
+def _suggestion(run: dict[str, Any], is_group: bool) -> list[str]:
+    """Seeds already use the other cores."""
+    gains = {
+        "workers": "steps the copies in that many processes",
+        "algo": "learns from each step many times, and so needs far fewer",
+    }
+    suggested = {name: x for name, x in run.get("suggested", {}).items() if not (is_group and name == "workers")}
+    tries = [f"Try --{name} {value}, which {gains[name]}." for name, value in suggested.items()]
+    if not tries:
         return []
-    flags = " ".join(f"--{name} {value}" for name, value in result["suggested"].items())
-    return [
-        f"The environment's steps took {result['env_time_share']:.0%} of the time. Try {flags}, which learns from "
-        "each step many times, and so needs far fewer."
-    ]
+    return [" ".join([f"The environment's steps took {run['env_time_share']:.0%} of the time.", *tries])]
+
+
+def _decided(decided: list[dict[str, Any]]) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for each in decided:
+        value = each["value"]
+        spelled = ",".join(map(str, value)) or "none" if isinstance(value, list) else value
+        by_reason.setdefault(each["reason"], []).append(f"{each['setting']} {spelled}")
+    return [f"Decided: {', '.join(choices)}, because {reason}." for reason, choices in by_reason.items()]
+
+
+def _env_steps(runs: list[dict[str, Any]]) -> list[str]:
+    spent = [run["env_steps"] for run in runs if "env_steps" in run]
+    totals = [f"{sum(each[purpose] for each in spent):,} {purpose}" for purpose in spent[0]] if spent else []
+    return [f"Environment steps: {', '.join(totals)}."] if totals else []
 
 
 def _findings(findings: list[dict[str, Any]]) -> list[str]:
@@ -110,7 +128,8 @@ def _summary(result: dict[str, Any]) -> str:
             *(["It reached the target return, and stopped."] if result["stopped_by"] == "target_return" else []),
             *_scores(result),
         ]
-    lines += _suggestion(result.get("runs", [result])[0])
+    runs = result.get("runs", [result])
+    lines += [*_decided(runs[0].get("decided", [])), *_env_steps(runs), *_suggestion(runs[0], "runs" in result)]
     lines.append(f"Saved in {result['run']}")
     lines += _findings(result["findings"])
     traits = None if "runs" in result else RunFolder(result["run"]).traits

@@ -2,20 +2,27 @@
 
 import copy
 import inspect
+import pickle
+import random
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from policygrad.arrays import HostArrays
+from policygrad.envs.copying import held_by
+from policygrad.envs.generators import libraries
 from policygrad.envs.lockstep import LockstepVectorEnv
 from policygrad.envs.source import Source
 from policygrad.envs.task import Task
 from policygrad.envs.vector import VectorEnv
-from policygrad.errors import BadInput, describe, log
+from policygrad.errors import BadInput, describe
 from policygrad.spaces import tree
 from policygrad.spaces.actions import ActionLeaf, Choices, Ranges
 from policygrad.spaces.masks import MASK
+
+OPENING_STEPS = 200
+GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 
 
 class ControllerFault(BadInput):
@@ -23,12 +30,14 @@ class ControllerFault(BadInput):
 
 
 class Controller:
-    """A function, or for a rule with state, a class or an object with `reset`, of which each episode gets its own."""
+    """Each episode gets its own instance of a class, or its own copy of an object. A function is shared."""
 
     def __init__(self, source: Source, task: Task) -> None:
         self.name, self._given = source.name, source.target
         self._observations, self.actions = task.observations, task.actions
-        self._has_warned = False
+        self._shared = {id(each): copy.deepcopy(each) for each in self._generators()}
+        self._opening: list[tuple[HostArrays, Any]] | None = None
+        """The first observations that a shared rule met, each with its answer."""
 
     def begin(self) -> Callable[[HostArrays, int], Any]:
         """For one episode: a function from the copies' observations and one copy's number to that one's action."""
@@ -37,6 +46,9 @@ class Controller:
         except Exception as error:
             raise ControllerFault(f"The controller {self.name} cannot begin an episode: {describe(error)}.") from error
         wants_mask = bool(self.actions.counts) and _has_parameter(rule, MASK)
+        opening: list[tuple[HostArrays, Any]] | None = None
+        if rule is self._given and self._opening is None:
+            opening = self._opening = []
 
         def act(observations: HostArrays, env: int) -> Any:
             legal = observations[MASK][env] if MASK in observations else self.actions.all_legal
@@ -48,30 +60,45 @@ class Controller:
                     f"The controller {self.name} raised {describe(error)}{_place(error)}. It gets one observation, "
                     "as the environment gives it."
                 ) from error
-            return tree.build(self.actions.space, (self._checked(action, leaf) for leaf in self.actions.leaves))
+            action = tree.build(self.actions.space, (self._checked(action, leaf) for leaf in self.actions.leaves))
+            if opening is not None and len(opening) < OPENING_STEPS:
+                seen = {name: array[env : env + 1].copy() for name, array in observations.items()}
+                opening.append((seen, copy.deepcopy(action)))
+            return action
 
         return act
 
-    def check_stateless(self, observations: HostArrays, env: int, earlier_answer: Any) -> None:
-        """Where copies share one function and take turns, any state in it is mixed up between their episodes."""
-        if self._has_warned or inspect.isclass(self._given) or hasattr(self._given, "reset"):
+    def check_nothing_carried_over(self) -> None:
+        """After its episodes, a shared rule must answer the first one as it did, unless it acts by chance."""
+        if not self._opening:
             return
-        both = self.actions.encode([earlier_answer, self.begin()(observations, env)])
-        if not all(np.allclose(first, second, atol=1e-3) for first, second in both.values()):
-            self._has_warned = True
-            log.warning(
-                f"The controller {self.name} gives different actions for one observation. If it keeps state, make it "
-                "a class with __call__, so that each episode gets its own."
+        seen, answers = zip(*self._opening)
+        act, chance = self.begin(), self._generator_states()
+        before, now = self.actions.encode(answers), self.actions.encode([act(each, 0) for each in seen])
+        if chance == self._generator_states() and not all(np.allclose(before[x], now[x], atol=1e-3) for x in before):
+            raise ControllerFault(
+                f"The controller {self.name} carries state from one episode into the next, so its score would be "
+                "wrong. Make it a class with __call__, of which each episode gets its own."
             )
 
     def _fresh(self) -> Any:
         if inspect.isclass(self._given):
             return self._given()
-        if not hasattr(self._given, "reset"):
-            return self._given
-        rule = copy.deepcopy(self._given)
-        rule.reset()
+        try:
+            # The copies share one set of random generators, or every episode would meet the same draws.
+            rule = copy.deepcopy(self._given, dict(self._shared))
+        except Exception:  # it holds a connection, say
+            rule = self._given
+        if callable(reset := getattr(getattr(rule, "__self__", rule), "reset", None)):
+            reset()
         return rule
+
+    def _generators(self) -> list[Any]:
+        return [each for kind in GENERATORS for each in held_by(self._given, kind)]
+
+    def _generator_states(self) -> bytes:
+        states = [library.get_state() for library in libraries().values()]
+        return pickle.dumps([self._generators(), np.random.get_state(), states])
 
     def _checked(self, action: Any, leaf: ActionLeaf) -> Any:
         """One part of the action, in the type that a policy's would have."""

@@ -12,8 +12,6 @@ from policygrad.envs.vector import EpisodeEnd, TimeStep, VectorEnv
 from policygrad.spaces.actions import CHOICES, RANGES, ActionSpec, Ranges
 from policygrad.spaces.masks import MASK
 
-STEPS_PER_STATE_CHECK = 50
-
 
 class Move(NamedTuple):
     """One step of one copy. Its actions are as a policy would have drawn them."""
@@ -84,8 +82,6 @@ class Overruled:
     def _advance(self) -> None:
         observations, acting = self._observations, acting_copies(self._envs)
         answers = [self._rules[env](observations, env) for env in acting]
-        if acting and len(self._wanted) % STEPS_PER_STATE_CHECK == STEPS_PER_STATE_CHECK - 1:
-            self._controller.check_stateless(observations, acting[0], answers[0])
         wanted = self._idle()
         for name, rows in (self._actions.encode(answers) if acting else {}).items():
             wanted[name][acting] = rows

@@ -20,6 +20,8 @@ from policygrad.spaces.actions import CHOICES, RANGES, ActionSpec, Ranges
 from policygrad.spaces.masks import MASK
 
 STEP_CAP = 10_000
+# A time limit that is longer than this, and than the whole run, stands for none.
+LONGEST_LIMIT = 100_000
 MAX_COPIES = 20
 
 Act = Callable[[HostArrays], Sequence[Any]]
@@ -36,10 +38,20 @@ class Episodes(NamedTuple):
     figures: list[dict[str, float]]
     """Of each episode's last `info`."""
     steps: int
-    cut: int
-    """How many had not ended at the step cap."""
+    """All that the environment took, also in episodes that were given up."""
+    were_cut: np.ndarray
+    """Whether each had not ended at the step cap."""
     starts: list[int]
     """A checksum of each episode's first observation."""
+
+    def first(self, count: int) -> "Episodes":
+        return Episodes(
+            self.returns[:count], self.figures[:count], self.steps, self.were_cut[:count], self.starts[:count]
+        )
+
+    @property
+    def cut(self) -> int:
+        return int(self.were_cut.sum())
 
     @property
     def distinct(self) -> int:
@@ -51,22 +63,23 @@ OnProgress = Callable[[int], None]
 """Gets the number of episodes that have just ended."""
 
 
-def play_policies(
-    envs: VectorEnv,
-    policy: Policy,
-    episodes: int,
-    cap: int,
-    first_seed: int = FIRST_EVAL_SEED,
-    on_progress: OnProgress = lambda _: None,
-) -> dict[str, Episodes]:
-    """The episodes of the greedy, the sampled and a random policy, on the same starts."""
+def reachable_limit(limit: int | None, run_steps: int) -> int | None:
+    return limit if limit and limit <= max(run_steps, LONGEST_LIMIT) else None
+
+
+def copies_per_step(envs: VectorEnv) -> int:
+    """The copies of a user's vector environment all step, also those that play no episode."""
+    return envs.num_envs if isinstance(envs, LockstepVectorEnv) else 1
+
+
+def players(policy: Policy, first_seed: int = FIRST_EVAL_SEED) -> dict[str, Player]:
+    """The greedy, the sampled and a random policy."""
     policy.seed(first_seed)
-    players = {
+    return {
         "greedy": policy_player(policy),
         "sampled": policy_player(policy, greedy=False),
         "random": random_player(policy.actions, np.random.default_rng(first_seed)),
     }
-    return {name: play(envs, player, episodes, cap, first_seed, on_progress) for name, player in players.items()}
 
 
 def play_controller(
@@ -76,9 +89,10 @@ def play_controller(
     cap: int,
     first_seed: int = FIRST_EVAL_SEED,
     on_progress: OnProgress = lambda _: None,
+    most_steps: float = math.inf,
 ) -> Episodes:
     """One episode at a time, since a function may keep state. But a vector environment's copies cannot rest."""
-    at_once = envs.num_envs if isinstance(envs, LockstepVectorEnv) else 1
+    at_once = copies_per_step(envs)
 
     def begin(num_envs: int) -> Act:
         rules = [controller.begin() for _ in range(at_once)]
@@ -95,13 +109,15 @@ def play_controller(
         return act
 
     try:
-        return play(envs, begin, episodes, cap, first_seed, on_progress, at_once)
+        played = play(envs, begin, episodes, cap, first_seed, on_progress, most_steps, at_once)
     except EnvironmentFault as fault:
         raise ControllerFault(f"While the controller {controller.name} played, {fault}") from fault
+    controller.check_nothing_carried_over()
+    return played
 
 
 def describe(results: dict[str, Episodes], cap: int) -> dict[str, Any]:
-    """What `play_policies` gave, and any `controller`, under the keys of `docs/evaluation.md`."""
+    """The episodes of the `players`, and of any `controller`, under the keys of `docs/evaluation.md`."""
     others = {
         f"{name}_info": mean_figures(results[name].figures) for name in ("random", "controller") if name in results
     }
@@ -134,28 +150,32 @@ def play(
     cap: int,
     first_seed: int = FIRST_EVAL_SEED,
     on_progress: OnProgress = lambda _: None,
+    most_steps: float = math.inf,
     at_once: int | None = None,
 ) -> Episodes:
-    at_once = at_once or envs.num_envs
-    returns, steps, cut, starts = np.zeros(episodes), 0, 0, []
+    """At `most_steps`, all the episodes that began together are given up, since the finished ones are the shortest."""
+    at_once, least_per_step = at_once or envs.num_envs, copies_per_step(envs)
+    returns, steps, were_cut, starts = np.zeros(episodes), 0, np.zeros(episodes, bool), []
     figures: list[dict[str, float]] = [{} for _ in range(episodes)]
     for first in range(0, episodes, at_once):
         active = list(range(min(at_once, episodes - first)))
         observations, act = envs.reset([first_seed + first + env for env in active]).observations, player(envs.num_envs)
         starts += [zlib.crc32(b"".join(array[env].tobytes() for array in observations.values())) for env in active]
         for _ in range(cap):
+            if steps + max(len(active), least_per_step) > most_steps:
+                return Episodes(returns, figures, steps, were_cut, starts).first(first)
             observations, rewards, ends = envs.step(act(observations), active)
             returns[first:][active] += rewards[active]
-            steps += len(active)
+            steps += max(len(active), least_per_step)
             for end in ends:
                 figures[first + end.env] = end.figures
                 active.remove(end.env)
                 on_progress(1)
             if not active:
                 break
-        cut += len(active)
+        were_cut[first:][active] = True
         on_progress(len(active))
-    return Episodes(returns, figures, steps, cut, starts)
+    return Episodes(returns, figures, steps, were_cut, starts)
 
 
 def policy_player(policy: Policy, greedy: bool = True) -> Player:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from policygrad.collect.evaluate import STEP_CAP
+from policygrad.collect.evaluate import STEP_CAP, reachable_limit
 from policygrad.envs.opening import open_vector_env
 from policygrad.envs.records import open_recorded
 from policygrad.envs.task import Task
@@ -24,7 +24,8 @@ def load_stored(
     cap = closing.get("step_cap", STEP_CAP)
     # Episodes that all ended in the closing evaluation may be longer on other data, and must not be cut for that.
     is_elsewhere = env is not None or bool(env_args)
-    return policy, task, task.limit or (max(cap, STEP_CAP) if is_elsewhere or not closing.get("cut_episodes") else cap)
+    cap = max(cap, STEP_CAP) if is_elsewhere or not closing.get("cut_episodes") else cap
+    return policy, task, reachable_limit(task.limit, settings.steps) or cap
 
 
 @contextlib.contextmanager

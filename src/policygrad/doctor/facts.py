@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from policygrad.runs.history import History
+from policygrad.runs.scores import FEWEST_FOR_A_VERDICT, half_width
 from policygrad.settings import Traits
 
 CURVE_POINTS, FEW_UPDATES = 10, 12
@@ -210,6 +211,8 @@ class Facts:
 
     def error(self, *policies: str) -> float:
         """The standard error of one policy's score, or of the gap between two."""
+        if "evaluation" in self.summary and (episodes := self.scores["episodes"]) < FEWEST_FOR_A_VERDICT:
+            return half_width(self.scores, *policies) / 2 if episodes > 1 else math.inf  # so few say little of it
         return math.hypot(*(self.scores[f"{name}_std"] for name in policies)) / math.sqrt(self.scores["episodes"])
 
     @cached_property

@@ -67,7 +67,7 @@ def cause_of(error: BaseException, watchdog: Watchdog) -> str:
         if not watchdog.hung_at:
             raise error
         return (
-            f"it hung, and after {watchdog.timeout:g} s still waits at {watchdog.hung_at}. If it is only slow, "
+            f"it hung, and after {watchdog.patience:g} s still waits at {watchdog.hung_at}. If it is only slow, "
             "raise worker_timeout"
         )
     if "expected 5, got 4" in str(error) or "unexpected keyword argument 'seed'" in str(error):

@@ -24,6 +24,8 @@ from policygrad.spaces.masks import MASK
 from policygrad.spaces.observations import NUMBERS
 
 MOST_TRIES = 100
+# So many different final observations in a row cannot all equal the next episode's first by chance.
+OVERWRITTEN_FINALS = 5
 FINAL_OBSERVATION = "final_obs", "final_observation"
 
 
@@ -36,6 +38,7 @@ class LockstepVectorEnv:
         """The copies whose next step is none: it ignores the action, and gives the first observation."""
         self._mode, self._steps = _mode_to_follow(env), 0
         self._reset_keys: set[str] = set()
+        self._finals_like_starts: set[bytes] = set()
         self._observations, self._everyone = task.observations.empty(self.num_envs), range(self.num_envs)
         self._mask_in_observation = masks.in_observation(task.observations.space, task.actions)
         self._mask_method = _mask_method(env) if task.actions.counts else None
@@ -85,7 +88,7 @@ class LockstepVectorEnv:
     def _calling(self) -> Iterator[None]:
         with self._generators:
             self._generators.hand_to(0)
-            self._watchdog.call = object()
+            self._watchdog.call, self._watchdog.is_first_reset = object(), not self._steps
             try:
                 yield
             except BaseException as error:
@@ -145,13 +148,24 @@ class LockstepVectorEnv:
             observation = _final_observation(infos, index)
             last_info = info.pop("final_info", None)
             if observation is not None:
+                start = self._bytes_of(final)
                 self._write_final(final, observation, None if terminated else last_info)
+                self._check_not_overwritten(self._bytes_of(final), start)
             elif not terminated:
                 raise BadInput("an episode was truncated and reset in one step, and info has no final_obs. Add it")
             # Beside `final_info` lie the reset's figures, and those that vector wrappers add to the step.
             others = {*FINAL_OBSERVATION, *(() if last_info is None else self._reset_keys)}
             info = {key: value for key, value in info.items() if key not in others} | dict(last_info or {})
         return EpisodeEnd(index, terminated, truncated, {name: row[0] for name, row in final.items()}, figures_of(info))
+
+    def _check_not_overwritten(self, final: bytes, start: bytes) -> None:
+        """Gymnasium keeps no copy of a final observation, so a `reset` that reuses the array destroys it."""
+        self._finals_like_starts = self._finals_like_starts | {final} if final == start else set()
+        if len(self._finals_like_starts) == OVERWRITTEN_FINALS:
+            raise BadInput("its reset overwrites the array that step returned, and so final_obs. Return a copy")
+
+    def _bytes_of(self, observation: HostArrays) -> bytes:
+        return b"".join(array.tobytes() for name, array in observation.items() if name != MASK)
 
     def _write_final(self, final: HostArrays, observation: Any, info: Any) -> None:
         self.task.observations.writer(final, 0)(observation)

@@ -1,7 +1,6 @@
 """Choose how a task's copies are stepped."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +8,6 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from policygrad.envs.copying import copy_env, copy_loses_changes
 from policygrad.envs.faults import NoSecondCopy
-from policygrad.envs.helpers import HelpedVectorEnv
 from policygrad.envs.lockstep import LockstepVectorEnv
 from policygrad.envs.serial import SerialVectorEnv
 from policygrad.envs.task import Task, close_quietly
@@ -22,11 +20,8 @@ _in_use: set[int] = set()
 
 
 @contextlib.contextmanager
-def open_vector_env(task: Task, num_envs: int, settings: Settings, cores: int = 1) -> Iterator[VectorEnv]:
-    """A task that is a vector environment already keeps its own number of copies.
-
-    With more `cores` than one, a slow environment may move some of its copies to the others.
-    """
+def open_vector_env(task: Task, num_envs: int, settings: Settings) -> Iterator[VectorEnv]:
+    """A task that is a vector environment already keeps its own number of copies."""
     num_envs, timeout = num_envs if task.copyable else 1, settings.worker_timeout
     envs: VectorEnv
     with contextlib.ExitStack() as stack:
@@ -38,19 +33,10 @@ def open_vector_env(task: Task, num_envs: int, settings: Settings, cores: int = 
             from policygrad.envs.jax_vector import JaxVectorEnv
 
             envs = JaxVectorEnv(task, num_envs)
-        elif settings.workers == "auto" and min(cores, num_envs) > 1 and _may_move(task):
-            envs = HelpedVectorEnv(task, num_envs, timeout, cores)
         else:
             envs = SerialVectorEnv(task, num_envs, timeout)
         with contextlib.closing(envs):
             yield envs
-
-
-def _may_move(task: Task) -> bool:
-    """A script that holds the environment's class or function may watch its copies through it."""
-    source, entry_point = task.source, getattr(task.source.spec, "entry_point", "")
-    is_named = source.given is None and isinstance(entry_point, str) and not entry_point.startswith("__main__:")
-    return os.name == "posix" and is_named and not task.is_jax and not source.is_instance
 
 
 def _adapted(task: Task, env: Any, timeout: float) -> VectorEnv:

@@ -112,7 +112,7 @@ class SerialVectorEnv:
 
     def _reset(self, index: int, seed: int | None) -> None:
         self._generators.hand_to(index)
-        self._watchdog.call = object()
+        self._watchdog.call, self._watchdog.is_first_reset = object(), not self._steps[index]
         try:
             result = self.envs[index].reset() if seed is None else self.envs[index].reset(seed=seed)
             faults.check_reset(result)
@@ -121,7 +121,7 @@ class SerialVectorEnv:
         except BaseException as error:
             raise self._fault(index, error, "at the reset after") from error
         finally:
-            self._watchdog.call = None
+            self._watchdog.call, self._watchdog.is_first_reset = None, False
         self._check_numbers("at the reset after")
 
     def _row(self, index: int) -> HostArrays:

@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 from policygrad.envs import goals, gym_vector
+from policygrad.envs.copying import layers
 from policygrad.envs.identity import Identity
 from policygrad.envs.jax_env import AsGymnasium, JaxEnv
 from policygrad.envs.patches import CLASSIC_CONTROL, in_entry_point
@@ -46,6 +47,8 @@ class Task:
     """For one of Gymnasium's vector environments, the copies that it steps together."""
     has_goals: bool = False
     """Whether it is a goal task in Gymnasium-Robotics' form."""
+    normalizing_wrapper: str | None = None
+    """The name of a wrapper that scales observations or rewards by running statistics."""
 
     @classmethod
     def open(cls, source: Source, settings: Settings) -> "Task":
@@ -53,7 +56,9 @@ class Task:
         try:
             is_vector, is_jax = isinstance(env, gym.vector.VectorEnv), isinstance(env, JaxEnv)
             observation_space, action_space = gym_vector.single_spaces(env) if is_vector else _spaces(env)
-            picture_rule = PICTURE_RULES.get(settings.network, "recognised")
+            picture_rule = PICTURE_RULES.get(
+                settings.network, "recognised" if settings.pictures is None else settings.pictures
+            )
             specs = ObservationSpec(observation_space, picture_rule), ActionSpec(action_space)
             if is_vector and gym_vector.autoreset_mode(env) is None:
                 log.warning(f"{source.name} has no metadata['autoreset_mode'], so Gymnasium's NEXT_STEP is assumed.")
@@ -62,6 +67,7 @@ class Task:
             else:
                 declared, num_envs = env.max_episode_steps if is_jax else declared_limit(env), None
             has_goals = bool(GoalSpec.of(specs[0]) and goals.find_method(env, "compute_reward"))
+            normalizing = _normalizing_wrapper(env)
         except BadInput as error:
             raise BadInput(f"Cannot use {source.name}: {error}.") from None
         finally:
@@ -69,9 +75,8 @@ class Task:
                 close_quietly(env)
         imposed = settings.max_episode_steps
         copyable = is_vector or _is_copyable(source)
-        return cls(
-            source, settings.env_args, imposed, imposed or declared, *specs, is_jax, copyable, num_envs, has_goals
-        )
+        limits = imposed, imposed or declared
+        return cls(source, settings.env_args, *limits, *specs, is_jax, copyable, num_envs, has_goals, normalizing)
 
     @property
     def name(self) -> str:
@@ -130,6 +135,19 @@ def _spaces(env: Any) -> tuple[gym.Space, gym.Space]:
     if not all(hasattr(env, name) for name in ("observation_space", "action_space", "reset", "step")):
         raise BadInput("an environment needs observation_space, action_space, reset and step")
     return env.observation_space, env.action_space
+
+
+def _normalizing_wrapper(env: Any) -> str | None:
+    """One whose statistics are frozen is a fixed part of the task."""
+    is_vector = isinstance(env, gym.vector.VectorEnv)
+    for name, statistics in {"NormalizeObservation": "obs_rms", "NormalizeReward": "return_rms"}.items():
+        kind = getattr(gym.wrappers.vector if is_vector else gym.wrappers, name)
+        if any(isinstance(layer, kind) and layer.update_running_mean for layer in layers(env)):
+            return name
+        in_copies = is_vector and all(gym_vector.copies_have(env, x) for x in (statistics, "update_running_mean"))
+        if in_copies and any(env.unwrapped.get_attr("update_running_mean")):
+            return name
+    return None
 
 
 def _is_copyable(source: Source) -> bool:

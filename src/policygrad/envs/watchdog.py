@@ -11,6 +11,8 @@ from pathlib import Path
 from policygrad.errors import log
 
 WARN_SECONDS = 10.0
+# A copy's first reset may download or prepare its data. Interrupting that could leave half a file for the next run.
+FIRST_RESET_FACTOR = 60
 NOT_THE_USERS = [sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parents[1])]
 
 
@@ -19,9 +21,10 @@ class Watchdog:
 
     def __init__(self, name: str, timeout: float) -> None:
         self.call: object = None
+        self.is_first_reset = False
         self.hung_at: str | None = None
         """Set just before the main thread is interrupted."""
-        self._name, self.timeout = name, timeout
+        self._name, self._timeout = name, timeout
         self._watched, self._closed = threading.get_ident(), threading.Event()
         self._can_interrupt = self._watched == threading.main_thread().ident
         # A process that was started in the background ignores the signal, and so do its workers.
@@ -29,6 +32,10 @@ class Watchdog:
         if self._was_deaf:
             signal.signal(signal.SIGINT, self._raise_if_hung)
         threading.Thread(target=self._watch, daemon=True).start()
+
+    @property
+    def patience(self) -> float:
+        return self._timeout * (FIRST_RESET_FACTOR if self.is_first_reset else 1)
 
     def close(self) -> None:
         self._closed.set()
@@ -41,13 +48,13 @@ class Watchdog:
 
     def _watch(self) -> None:
         """It counts its own looks and reads no clock, so a laptop that slept has not hung."""
-        interval, seen, waited, warned = min(self.timeout / 4, 0.5), None, 0.0, False
+        interval, seen, waited, warned = min(self._timeout / 4, 0.5), None, 0.0, False
         while not self._closed.wait(interval):
             call = self.call
             waited, seen = waited + interval if call is not None and call is seen else 0.0, call
-            if waited < min(WARN_SECONDS, self.timeout) or not (place := self._place()):
+            if waited < min(WARN_SECONDS, self._timeout) or not (place := self._place()):
                 continue
-            if waited >= self.timeout and self._can_interrupt:
+            if waited >= self.patience and self._can_interrupt:
                 self.hung_at = place
                 return _interrupt_main()
             if not warned:

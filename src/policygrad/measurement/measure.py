@@ -45,6 +45,7 @@ def measure_run(
     trust_theory: bool = True,
 ) -> dict[str, Any]:
     from policygrad.algorithms import build_algorithm
+    from policygrad.collect.same_network import check_same_network
     from policygrad.collect.stored import open_stored
     from policygrad.envs.named_code import recorded_code
     from policygrad.envs.source import Source
@@ -61,7 +62,8 @@ def measure_run(
     with open_stored(run, saved, env, COPIES) as (policy, task, envs, cap):
         make_torso = code["network"].target if "network" in code else None
         algorithm = build_algorithm(settings, task.observations, task.actions, make_torso)
-        never_ends = not task.limit and not any(row["episodes"] for row in run.metrics())
+        check_same_network(policy, algorithm, settings)
+        never_ends = cap != task.limit and not any(row["episodes"] for row in run.metrics())
         subject = FrozenRun(algorithm, policy, envs, settings, CONTINUING_CAP if never_ends else cap, episodes, seed)
         scores = sample(subject, listed.candidates(own_lam), trust_theory)
     own_batch = settings.num_envs if run.traits.whole_episodes else settings.batch_size / scores.mean_length

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from policygrad.runs.files import Damaged, read_json, write_json
+from policygrad.runs.files import Damaged, delete, read_json, write_json
 from policygrad.runs.folder import RunFolder
 
 FINDING_KEYS = ("id", "severity", "title", "evidence", "fix")
@@ -21,6 +21,6 @@ def read_audit(run: RunFolder) -> dict[str, Any]:
 
 def write_audit(run: RunFolder, audit: dict[str, Any] | None) -> None:
     if audit is None:
-        (run.path / "audit.json").unlink(missing_ok=True)
+        delete(run.path / "audit.json")
     else:
         write_json(run.path / "audit.json", audit)

@@ -6,10 +6,10 @@ from typing import Any
 
 from policygrad.errors import BadInput, log, shell
 from policygrad.inference.policy import Saved
-from policygrad.runs import format_1
-from policygrad.runs.files import Damaged, Tensors, read_tensors, write_tensors, writing
+from policygrad.runs import format_1, format_2
+from policygrad.runs.files import Damaged, Tensors, delete_if_possible, read_tensors, write_tensors, writing
 
-FORMAT = 2
+FORMAT = 3
 KEEP = 2
 PUBLISHERS: dict[Path, Callable[[], None]] = {}
 """For a run whose callback this process is in: what writes its current policy."""
@@ -19,7 +19,7 @@ def write_checkpoint(run: Path, steps: int, tensors: Tensors, header: dict[str, 
     """Older checkpoints go only once the new one is safely on disk."""
     write_tensors(run / "checkpoints" / _name(steps), tensors, header | {"format": FORMAT}, durable=True)
     for old in _stored(run / "checkpoints")[:-KEEP]:
-        old.unlink()
+        delete_if_possible(old)
 
 
 def latest_checkpoint(run: Path, set_aside: bool = False) -> Saved | None:
@@ -79,7 +79,7 @@ def _read(file: Path) -> Saved:
     """Each file has its own format, since a resumed run keeps its earlier snapshots."""
     tensors, header = read_tensors(file)
     if "format" in header:
-        return tensors, header
+        return format_2.upgrade_saved((tensors, header)) if header["format"] == 2 else (tensors, header)
     run = file.parents[1] if file.stem.isdecimal() else file.parent
     return format_1.upgrade_saved((tensors, header), run)
 

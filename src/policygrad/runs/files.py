@@ -5,7 +5,7 @@ import json
 import os
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -48,23 +48,34 @@ def write_atomically(path: Path, content: bytes, durable: bool = False) -> None:
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-            _replace(partial, path)
+            _retrying(lambda: partial.replace(path), f"replace {path}", PATIENCE_SECONDS)
             if durable:
                 _sync_folder(path.parent)
         finally:
             partial.unlink(missing_ok=True)
 
 
-def _replace(partial: Path, path: Path) -> None:
+def delete(path: Path, patience: float = PATIENCE_SECONDS) -> None:
+    with writing(path):
+        _retrying(lambda: path.unlink(missing_ok=True), f"delete {path}", patience)
+
+
+def delete_if_possible(path: Path) -> None:
+    """For an outdated file, which does no harm until the next save tries again."""
+    with contextlib.suppress(WriteFailed):
+        delete(path, patience=0.5)
+
+
+def _retrying(change: Callable[[], object], what: str, patience: float) -> None:
     """Windows refuses while another program has the file open, which a reader or a virus scanner does briefly."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + patience
     while True:
         try:
-            partial.replace(path)
+            change()
             return
         except PermissionError:
             if time.monotonic() > deadline:
-                raise WriteFailed(f"Cannot replace {path}. Close any program that has it open.") from None
+                raise WriteFailed(f"Cannot {what}. Close any program that has it open.") from None
             time.sleep(0.05)
 
 

@@ -17,12 +17,13 @@ from typing import Any
 import filelock
 
 from policygrad.errors import BadInput, did_you_mean, log, shell
-from policygrad.runs import format_1
+from policygrad.runs import format_1, format_2
 from policygrad.runs.checkpoints import FORMAT
-from policygrad.runs.files import Damaged, read_json, write_json, writing
+from policygrad.runs.files import Damaged, delete, read_json, write_json, writing
 from policygrad.settings import Settings, Traits, validate
 
 LIBRARIES = ("policygrad", "jax", "jaxlib", "gymnasium", "numpy")
+RUNS = Path("runs")
 
 RunPath = str | os.PathLike[str]
 """A run folder's path, or the `Run` that stands for it."""
@@ -45,6 +46,8 @@ class RunFolder:
         self._stored_format = self.info["format"]
         if self._stored_format == 1:
             self.info = format_1.upgrade_info(self.info, self.path)
+        if self._stored_format <= 2:
+            self.info = format_2.upgrade_info(self.info, self.path)
 
     @classmethod
     def create(cls, path: Path, info: dict[str, Any], settings: dict[str, Any]) -> "RunFolder":
@@ -76,7 +79,9 @@ class RunFolder:
     @cached_property
     def recorded_settings(self) -> dict[str, Any]:
         settings = read_json(self.path / "settings.json")
-        return format_1.upgrade_settings(settings, self.path) if self._stored_format == 1 and self.is_ours else settings
+        if self._stored_format == 1 and self.is_ours:
+            settings = format_1.upgrade_settings(settings, self.path)
+        return format_2.upgrade_settings(settings, self.path) if self._stored_format <= 2 and self.is_ours else settings
 
     @cached_property
     def traits(self) -> Traits | None:
@@ -102,7 +107,7 @@ class RunFolder:
 
     def write_summary(self, summary: dict[str, Any] | None) -> None:
         if summary is None:
-            (self.path / "summary.json").unlink(missing_ok=True)
+            delete(self.path / "summary.json")
         else:
             write_json(self.path / "summary.json", summary)
 
@@ -178,9 +183,18 @@ def check_free(path: Path) -> None:
         raise BadInput(f"{path} already exists, and is never overwritten. {cure} another --out.")
 
 
-def fresh_path(*words: str, parent: Path = Path("runs")) -> Path:
+def fresh_path(*words: str) -> Path:
+    """A new, empty folder. Making it is what claims its name, so two commands never get the same."""
     stem = re.sub(r"[^\w.=]+", "-", "-".join(words))[:120]
-    return next(path for number in itertools.count(1) if not (path := parent / f"{stem}-{number}").exists())
+    paths = (RUNS / f"{stem}-{number}" for number in itertools.count(1))
+    try:
+        RUNS.mkdir(exist_ok=True)
+        while True:
+            with contextlib.suppress(FileExistsError):
+                (path := next(paths)).mkdir()
+                return path
+    except OSError as error:
+        raise BadInput(f"Cannot make a folder under {RUNS}: {error.strerror}. Give another with --out.") from None
 
 
 def _members(path: Path) -> list[Path]:

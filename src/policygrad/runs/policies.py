@@ -11,7 +11,7 @@ from policygrad.settings import Settings
 # What gives a policy's weights their meaning.
 POLICY_SHAPE = (
     *("network", "memory", "memory_size", "hidden", "critic_hidden", "activation", "layer_norm", "shared_trunk"),
-    *("spread", "normalize_observations", "normalize_rewards", "batch_norm"),
+    *("spread", "normalize_observations", "normalize_rewards", "batch_norm", "pictures"),
 )
 
 

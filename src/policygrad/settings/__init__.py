@@ -1,13 +1,16 @@
 """The typed settings, their schedules, config files and presets."""
 
+from policygrad.settings.decisions import Decision
 from policygrad.settings.files import read_mapping
-from policygrad.settings.model import FIRST_EVAL_SEED, Settings, canonical, validate
-from policygrad.settings.resolve import Resolved, preset_names, read_config, resolve
+from policygrad.settings.model import EVAL_EPISODES, FIRST_EVAL_SEED, Settings, canonical, validate
+from policygrad.settings.resolve import Resolved, preset_names, read_config, resolve, with_rates_as_given
 from policygrad.settings.schedule import decay, value_at
 from policygrad.settings.traits import Traits
 
 __all__ = [
+    "EVAL_EPISODES",
     "FIRST_EVAL_SEED",
+    "Decision",
     "Resolved",
     "Settings",
     "Traits",
@@ -19,4 +22,5 @@ __all__ = [
     "resolve",
     "validate",
     "value_at",
+    "with_rates_as_given",
 ]

@@ -50,7 +50,7 @@ FOREIGN_NAMES = {
     "log_std_init": "initial_spread",
 }
 
-FIRST_EVAL_SEED = 10_000
+FIRST_EVAL_SEED, EVAL_EPISODES = 10_000, 20
 MAX_FRAMES = 64
 
 
@@ -60,6 +60,12 @@ def _network(value: Any) -> Any:
     if not isinstance(value, str) or ":" not in value:
         raise ValueError("it must be auto, mlp, cnn or FILE.py:function")
     return value.strip()
+
+
+def _names(value: Any) -> Any:
+    if isinstance(value, str):
+        return [name for part in value.strip("[]() ").split(",") if (name := part.strip("'\" "))]
+    return list(map(str, value)) if isinstance(value, list | tuple) else value
 
 
 def _memory(value: Any) -> str:
@@ -143,6 +149,8 @@ class Settings(BaseModel):
 
     network: Annotated[str, BeforeValidator(_network)] = "auto"
     """What reads the observation: auto (a CNN for each picture), mlp, cnn, or your own as FILE.py:function."""
+    pictures: Annotated[tuple[str, ...] | None, BeforeValidator(_names), OrNone] = None
+    """The parts of the observation that are pictures, such as camera,map. By default they are told by their space."""
     memory: Annotated[str, BeforeValidator(_memory)] = "none"
     """What the policy remembers within an episode: none, gru, or stack:N for the last N observations."""
     memory_size: Annotated[Size, Field(le=4096)] = 64
@@ -191,14 +199,14 @@ class Settings(BaseModel):
     target_entropy: Annotated[Number, Field(ge=-1000, le=1000)] = -0.5
     """The entropy that SAC steers towards, for each entry of the action. Uniform actions have 0.69."""
 
-    workers: Annotated[Annotated[Count, Field(ge=0, le=256)] | Literal["auto"], AnyCase] = "auto"
-    """Processes that step the environments. With 0, the trainer alone does. With `auto`, they join in if that pays."""
+    workers: Annotated[Annotated[Count, Field(ge=0, le=256)] | Literal["auto"], AnyCase] = 0
+    """Processes that step the environments: a number, or auto for one on each core. With 0, the trainer does."""
     worker_timeout: Annotated[Positive, Field(le=10**6)] = 60.0
     """Seconds that one step or reset of the environment may take, with or without workers."""
     checkpoint_seconds: Annotated[Number, Field(ge=0)] = 30.0
     """Seconds between checkpoints."""
-    eval_episodes: Annotated[Size, Field(le=10**6)] = 20
-    """Episodes per policy in the closing evaluation."""
+    eval_episodes: Annotated[Annotated[Size, Field(le=10**6)] | None, OrNone] = None
+    """Episodes per policy in the closing evaluation. By default 20, or as many as a short run can afford."""
     eval_env: Annotated[str | None, OrNone] = None
     """The environment that scores the policy during training and picks the best. By default, the training one."""
     eval_env_args: Arguments = {}
@@ -228,7 +236,7 @@ class Settings(BaseModel):
 
     @property
     def worker_count(self) -> int:
-        """The workers that were asked for by number."""
+        """A planned run's `workers` is always a number."""
         return 0 if self.workers == "auto" else self.workers
 
     @property

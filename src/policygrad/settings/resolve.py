@@ -65,13 +65,18 @@ def resolve(
     defaults = _for_algo(read_mapping(PRESETS / "default.toml"), algo)
     given = {*tuned, *chosen}
     given |= {"critic_hidden"} if "hidden" in given else set()  # which then follows it
-    given |= {"endless_lr_factor"} if given & {"actor_lr", "critic_lr"} else set()  # a given rate is meant
+    given |= with_rates_as_given(tuned | chosen).keys()
     conditional = {
         kind: {setting: value for setting, value in defaults.pop(kind).items() if setting not in given}
         for kind in [kind for kind, table in defaults.items() if isinstance(table, dict)]
     }
     unchosen = validate(defaults | tuned | {"algo": algo})
     return Resolved(unchosen.changed(**chosen), name if tuned else "default", frozenset(chosen), unchosen, conditional)
+
+
+def with_rates_as_given(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A learning rate that the user gives is the one to use, so no earlier or default factor multiplies it."""
+    return ({"endless_lr_factor": 1.0} if changes.keys() & {"actor_lr", "critic_lr"} else {}) | dict(changes)
 
 
 def _for_algo(tables: dict[str, Any], algo: str) -> dict[str, Any]:

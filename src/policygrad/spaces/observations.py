@@ -5,7 +5,7 @@ All real numbers share the array `numbers`, all Discrete values share `categorie
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, Literal
 
@@ -21,7 +21,8 @@ NUMBERS, CATEGORIES = "numbers", "categories"
 MAX_FEATURES = 16_384
 MAX_PICTURE_VALUES = 1_048_576
 
-PictureRule = Literal["recognised", "none", "all"]
+PictureRule = Literal["recognised", "none", "all"] | Sequence[str]
+"""Which arrays are pictures: a rule, or their names."""
 
 
 class Leaf:
@@ -243,20 +244,22 @@ class ObservationSpec:
             return leaf
         if not isinstance(space, spaces.Box | spaces.MultiBinary):
             raise _unsupported(self.space, path, space)
-        axes = pictures.spatial_axes(space.shape)
-        wanted = self.picture_rule == "all" or (
-            self.picture_rule == "recognised" and pictures.looks_like_picture(space)
-        )
-        if axes and wanted:
+        if (axes := pictures.spatial_axes(space.shape)) and self._is_picture(Leaf(path, space)):
             return Picture(path, space, axes)
         leaf = Numbers(path, space, self.numbers)
         self.numbers += leaf.size
         return leaf
 
+    def _is_picture(self, leaf: Leaf) -> bool:
+        if isinstance(rule := self.picture_rule, str):
+            return rule == "all" or (rule == "recognised" and pictures.looks_like_picture(leaf.space))
+        return leaf.name in rule
+
     def _check_size(self) -> None:
         features = self.numbers + sum(self.category_counts)
         if features > MAX_FEATURES or not (features or self.pictures):
-            cure = "Leave network at auto, for pictures" if self.picture_rule == "none" else "Pass fewer features"
+            cure = "Pass fewer features, or name any pictures among them with --pictures"
+            cure = "Leave network at auto, for pictures" if self.picture_rule == "none" else cure
             raise BadInput(
                 f"its observation has {features:,} numbers and category values ({features * 8 / 1024:,.1f} MB of "
                 f"memory per 1,024 steps), and the limit is 1 to {MAX_FEATURES:,}. {cure}"

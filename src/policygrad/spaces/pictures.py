@@ -6,8 +6,10 @@ import numpy as np
 from gymnasium import spaces
 
 MIN_SIDE = 5
-# Real numbers in a table, such as a window of prices, look like a grey picture. These tell the two apart.
-MIN_UNEQUAL_SIDE, MAX_TABLE_VALUES = 16, 16_384
+# More values than this are too many for a perceptron.
+MAX_TABLE_VALUES = 16_384
+# A table has the axes of a grey picture, and a CNN may learn nothing from it. So real numbers need clear signs.
+PIXEL_RANGES, MIN_GREY_SIDE = ((0, 1), (-1, 1), (0, 255)), 32
 
 
 def spatial_axes(shape: tuple[int, ...]) -> tuple[int, int] | None:
@@ -22,17 +24,24 @@ def spatial_axes(shape: tuple[int, ...]) -> tuple[int, int] | None:
     return height, height + 1
 
 
+def could_be_picture(space: spaces.Space) -> bool:
+    shape, is_array = space.shape or (), isinstance(space, spaces.Box | spaces.MultiBinary)
+    axes = spatial_axes(shape)
+    return is_array and axes is not None and min(shape[axis] for axis in axes) >= MIN_SIDE
+
+
 def looks_like_picture(space: spaces.Space) -> bool:
     shape = space.shape or ()
-    if (axes := spatial_axes(shape)) is None:
+    if not could_be_picture(space):
         return False
-    height, width = (shape[axis] for axis in axes)
-    if min(height, width) < MIN_SIDE:
-        return False
-    if not isinstance(space, spaces.Box) or space.dtype in (np.uint8, np.bool_) or math.prod(shape) > MAX_TABLE_VALUES:
+    if not isinstance(space, spaces.Box) or math.prod(shape) > MAX_TABLE_VALUES:
         return True
-    one_range = space.is_bounded() and np.ptp(space.low) == 0 == np.ptp(space.high)
-    return bool(one_range and (height == width or len(shape) > 2 or min(height, width) >= MIN_UNEQUAL_SIDE))
+    has_pixel_range = any((space.low == low).all() and (space.high == high).all() for low, high in PIXEL_RANGES)
+    if len(shape) > 2:
+        return has_pixel_range or fits_a_byte(space)
+    if space.dtype in (np.uint8, np.bool_):
+        return bool((space.high == space.high.flat[0]).all())
+    return has_pixel_range and shape[0] == shape[1] >= MIN_GREY_SIDE
 
 
 def fits_a_byte(space: spaces.Space) -> bool:

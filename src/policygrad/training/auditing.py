@@ -1,10 +1,12 @@
 """The quick audit that comes before training, and its record in the run folder."""
 
 import contextlib
+import dataclasses
 import hashlib
 from collections.abc import Iterable
 from typing import Any
 
+from policygrad.audits.bench import Hang
 from policygrad.audits.run import Auditor, not_made, quick_audit
 from policygrad.audits.subject import Subject
 from policygrad.envs.task import Task
@@ -12,51 +14,65 @@ from policygrad.errors import describe, log
 from policygrad.processes import Child
 from policygrad.runs.audit import read_audit, write_audit
 from policygrad.runs.folder import RunFolder
+from policygrad.training import allowance
 from policygrad.training.plan import Plan
 
-# The audit keeps to its own budget. This is for an import or a constructor that never returns.
-PATIENCE_SECONDS = 30
 Record = dict[str, Any]
-_known: dict[str, Record] = {}
+_known: dict[tuple[str, int], Record] = {}
 
 
-def audit_runs(plan: Plan, runs: Iterable[RunFolder]) -> None:
+def audit_runs(plan: Plan, runs: Iterable[RunFolder], steps_before: int = 0) -> None:
     """Give each run the audit of its environment. No copy may be open, as a simulator may allow only one."""
-    task = plan.task
+    task, steps = plan.task, allowance.for_audit(plan.settings.steps - steps_before)
     facts = task.name, task.identity.sha256, task.arguments, task.limit
     key, shown = hashlib.sha256(repr(facts).encode()).hexdigest(), False
     for run in runs:
         if read_audit(run).get("env_sha256") == key:
             continue
-        if not (plan.settings.audit or _is_stock(task)):
+        if not (plan.settings.audit or is_stock(task)):
             write_audit(run, None)
             continue
-        if key not in _known:
-            _known[key] = _audit(task) | {"env_sha256": key}
-        write_audit(run, _known[key])
+        if (key, steps) not in _known:
+            _known[key, steps] = _audit(plan, steps) | {"env_sha256": key}
+        record = _known[key, steps]
+        # Of the runs that share an audit, the first counts its steps.
+        env_steps = audit_steps(run) + record.pop("env_steps", 0)
+        write_audit(run, record | {"env_steps": env_steps})
         if not shown:
             shown = True
-            _show(_known[key], has_memory=plan.settings.memory != "none")
+            _show(record, has_memory=plan.settings.memory != "none")
 
 
-def _is_stock(task: Task) -> bool:
+def audit_steps(run: RunFolder) -> int:
+    return int(read_audit(run).get("env_steps", 0))
+
+
+def is_stock(task: Task) -> bool:
+    """One of Gymnasium's own, unchanged, which needs no audit."""
     return task.compiles and not task.is_jax
 
 
-def _audit(task: Task) -> Record:
+def _audit(plan: Plan, steps: int) -> Record:
+    task = plan.task
     try:
-        subject = Subject.of(task)
+        subject = dataclasses.replace(Subject.of(task), timeout=plan.settings.worker_timeout)
     except Exception:
         return not_made(task.name, "it is a vector environment with no single one to try").as_dict()
-    if _is_stock(task):
+    if is_stock(task):
         return not_made(task.name, "it is one of Gymnasium's own, unchanged").as_dict() | {"stock": True}
-    if subject.pure or not subject.copyable:
-        return quick_audit(subject).as_dict()
+    if not subject.copyable:
+        return not_made(task.name, "it cannot be copied, and experiments on it could change the run").as_dict()
+    if steps <= 0:
+        return not_made(task.name, "the run is too short").as_dict()
+    if subject.pure:
+        return quick_audit(subject, steps)
     # In this process the experiments would change a class's counter or a module's cache, and with it the run.
     try:
         with contextlib.closing(Child(Auditor)) as child:
-            child.send("audit", subject)
-            return dict(child.receive(PATIENCE_SECONDS))
+            child.send("audit", subject, steps)
+            return dict(child.receive())
+    except Hang:
+        raise
     except Exception as error:
         return not_made(task.name, f"it did not run in another process ({describe(error)})").as_dict()
 

@@ -29,11 +29,12 @@ def train_together(runs: Sequence[RunFolder], plans: Sequence[Plan]) -> None:
     """Each run keeps its own folder and checkpoints. One that ends or fails rides along, and is no longer recorded."""
     with contextlib.ExitStack() as stack:
         audit_runs(plans[0], runs)
-        rehearse(plans[0])
+        rehearsed = rehearse(plans[0])
         signals, trainers = stack.enter_context(Signals()), []
         for run, plan in zip(runs, plans):
             stack.enter_context(run.locked())
             trainers.append(stack.enter_context(Trainer.open(run, plan, latest_checkpoint(run.path, set_aside=True))))
+            trainers[-1].take_up(rehearsed if run is runs[0] else 0)
             trainers[-1].imitate_if_due()
         assert isinstance(trainers[0].runner, CompiledRunner)
         programs = trainers[0].runner.program(_collect_seeds), Program(_learn_seeds, trainers[0].algorithm)

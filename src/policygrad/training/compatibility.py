@@ -1,12 +1,14 @@
 """Whether an algorithm, a task, a back end, an evaluation environment and an earlier run go together."""
 
 from policygrad.algorithms import Algorithm, algorithm_named
+from policygrad.collect.same_network import check_same_network
 from policygrad.envs.named_code import NamedCode
 from policygrad.envs.task import Task
-from policygrad.errors import BadInput
+from policygrad.errors import BadInput, suggestion
 from policygrad.inference.policy import Policy
 from policygrad.runs.policies import POLICY_SHAPE, made_with
 from policygrad.settings import Settings
+from policygrad.spaces import pictures
 from policygrad.spaces.actions import CHOICES, RANGES
 from policygrad.training import transplant
 
@@ -26,6 +28,10 @@ def conflict(kind: type[Algorithm], task: Task, settings: Settings) -> str | Non
         return f"memory gru needs an on-policy algorithm, and {settings.algo} learns from replay. Use --memory stack:4"
     if settings.network == "cnn" and not task.observations.pictures:
         return f"network cnn needs an observation of two to four axes, and {task.name} has none. Use --network auto"
+    arrays = [leaf.name for leaf in task.observations.leaves if pictures.spatial_axes(leaf.shape)]
+    for name in sorted(set(settings.pictures or ()) - set(arrays)):
+        hint = suggestion(name, arrays) or "Leave pictures out."
+        return f"pictures names {name}, which is no array of two to four axes in the observation. {hint}".rstrip(".")
     if task.num_envs and (reason := _vector_conflict(task, settings)):
         return f"{task.name} is a vector environment{reason}"
     if not task.copyable and (settings.num_envs > 1 or settings.worker_count):
@@ -86,6 +92,19 @@ def open_held_out(task: Task, settings: Settings, code: NamedCode) -> Task | Non
     return held_out
 
 
+def check_no_normalizing_wrapper(*tasks: Task | None) -> None:
+    losses = {
+        "NormalizeObservation": "a saved policy would be useless without its statistics",
+        "NormalizeReward": "scores would be in units that drift",
+    }
+    for task in tasks:
+        if task and (name := task.normalizing_wrapper):
+            raise BadInput(
+                f"{task.name} is wrapped in {name}, so {losses[name]}. Remove that wrapper, and any that clips its "
+                "results. policygrad normalises by itself, and keeps the statistics in the policy."
+            )
+
+
 def check_start(task: Task, settings: Settings, algorithm: Algorithm, earlier: Policy) -> None:
     old, new = earlier.made_with, made_with(settings)
     differing = [name for name in POLICY_SHAPE if new[name] != old[name]]
@@ -102,3 +121,4 @@ def check_start(task: Task, settings: Settings, algorithm: Algorithm, earlier: P
             f"{task.name} has other spaces than the policy, which observes {earlier.observation_space} and acts in "
             f"{earlier.action_space}. {obstacle}.".replace("\n", "")
         )
+    check_same_network(earlier, algorithm, settings)

@@ -1,7 +1,6 @@
 """How one run uses the machine's other cores. Its results do not depend on that."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
@@ -18,18 +17,9 @@ def is_large(algorithm: Algorithm, settings: Settings) -> bool:
     return algorithm.network.size * settings.minibatch_size >= LARGE_PASS
 
 
-class Cores(NamedTuple):
-    """How many a run may use. One of several seeds or trials has one, since the others have the rest."""
-
-    for_network: int = 1
-    for_environments: int = 1
-
-    def threads_for(self, plan: Plan) -> AbstractContextManager[object]:
-        """A large network learns on several threads. It acts on one, since NumPy's idle threads would spin."""
-        if not is_large(plan.algorithm, plan.settings):
-            return nullcontext()
-        runtime.start_with_threads(self.for_network)
-        return threadpool_limits(1, "blas") if plan.settings.num_envs > 1 else nullcontext()
-
-
-ONE_CORE = Cores()
+def network_threads(plan: Plan, cores: int) -> AbstractContextManager[object]:
+    """A large network learns on several threads. It acts on one, since NumPy's idle threads would spin."""
+    if not is_large(plan.algorithm, plan.settings):
+        return nullcontext()
+    runtime.start_with_threads(cores)
+    return threadpool_limits(1, "blas") if plan.settings.num_envs > 1 else nullcontext()

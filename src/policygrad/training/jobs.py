@@ -6,20 +6,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from policygrad.collect.same_network import check_same_network
 from policygrad.envs.named_code import NamedCode, without_objects
-from policygrad.envs.records import updated_record
+from policygrad.envs.records import files_changed, updated_record
 from policygrad.envs.source import Source
 from policygrad.errors import BadInput, RunFailed
-from policygrad.inference.policy import Saved
+from policygrad.inference.policy import Policy, Saved
 from policygrad.runs.audit import read_audit
 from policygrad.runs.checkpoints import latest_checkpoint
 from policygrad.runs.files import Damaged, read_tensors, write_json
-from policygrad.runs.folder import RunFolder
+from policygrad.runs.folder import RUNS, RunFolder, fresh_path
 from policygrad.runs.log import Callback
 from policygrad.settings import canonical
 from policygrad.training.auditing import audit_runs
 from policygrad.training.closing import rehearse
-from policygrad.training.cores import ONE_CORE, Cores
+from policygrad.training.cores import network_threads
 from policygrad.training.loop import run_to_end
 from policygrad.training.plan import Plan
 from policygrad.training.trainer import Trainer
@@ -32,14 +33,16 @@ def _unwatched(_: RunFolder) -> tuple[Sequence[Callback], Callable[[int, int], N
     return (), lambda done, total: None
 
 
-def start(plan: Plan, path: Path, watchers: Watchers = _unwatched, cores: Cores = ONE_CORE) -> RunFolder:
-    new_parents = [folder for folder in path.parents if not folder.exists()]
-    run = plan.create(path)
+def start(plan: Plan, path: Path | None, watchers: Watchers = _unwatched, cores: int = 1) -> RunFolder:
+    """With no `path`, the run gets a new folder. One of several seeds or trials has one of the `cores`."""
+    new_parents = [folder for folder in (path.parents if path else [RUNS]) if not folder.exists()]
+    run = plan.create(path or fresh_path(plan.task.name, plan.settings.algo))
     try:
-        with run.locked(), cores.threads_for(plan):
-            rehearse(plan)
+        with run.locked(), network_threads(plan, cores):
+            rehearsed = rehearse(plan)
             audit_runs(plan, [run])
-            with Trainer.open(run, plan, cores=cores.for_environments) as trainer:
+            with Trainer.open(run, plan) as trainer:
+                trainer.take_up(rehearsed)
                 trainer.watch(*watchers(run))
                 run_to_end(trainer)
     except Exception:
@@ -59,24 +62,25 @@ def resume(
     watchers: Watchers = _unwatched,
     wait: bool = False,
     code: NamedCode | None = None,
-    cores: Cores = ONE_CORE,
+    cores: int = 1,
 ) -> int:
     """Returns the step that it went on from. With `wait`, another process that trains the run may finish first."""
     if _is_done(run, changes) and _is_whole(run):
         return int(run.summary["steps"])
     with run.locked(wait), contextlib.ExitStack() as stack:
         plan, saved, steps = _onward(run, env, changes, code)
-        stack.enter_context(cores.threads_for(plan))
-        rehearse(plan)
+        stack.enter_context(network_threads(plan, cores))
+        rehearsed = rehearse(plan, steps)
         if not (isinstance(env, Source) and read_audit(run)):  # a trial's planner may have audited it
-            audit_runs(plan, [run])
-        with Trainer.open(run, plan, saved, cores.for_environments) as trainer:
+            audit_runs(plan, [run], steps)
+        with Trainer.open(run, plan, saved) as trainer:
             if _is_done(run, changes) and steps == run.summary["steps"]:
                 trainer.saver.save()  # which writes a damaged policy file again
                 return steps
             with _undone_if_no_step(trainer):
                 _record(run, plan, env, steps)
                 run.write_summary(None)
+                trainer.take_up(rehearsed)
                 trainer.watch(*watchers(run))
                 run_to_end(trainer)
     return steps
@@ -94,7 +98,7 @@ def reopen(run: RunFolder, env: Any, changes: Mapping[str, Any]) -> tuple[Plan |
         if plan.settings != run.settings:
             run.write_summary(None)
         _record(run, plan, env, steps)
-        audit_runs(plan, [run])
+        audit_runs(plan, [run], steps)
     return plan, steps
 
 
@@ -121,10 +125,10 @@ def _record(run: RunFolder, plan: Plan, env: Any, steps: int) -> None:
     if isinstance(env, Source):
         run.change(plan.settings, run.info["env"], steps)
     else:
-        code = plan.code_records(run.path) | (
-            {} if plan.code_sha256 == run.info["code_sha256"] else {"code_sha256": None}
-        )
-        run.change(plan.settings, updated_record(run, plan.task), steps, code)
+        records = plan.records(run.path)
+        records |= {} if plan.code_sha256 == run.info["code_sha256"] else {"code_sha256": None}
+        records |= {"env_changed_at": steps} if files_changed(run.info["env"], plan.task) else {}
+        run.change(plan.settings, updated_record(run, plan.task), steps, records)
 
 
 @contextlib.contextmanager
@@ -148,6 +152,10 @@ def _onward(
 ) -> tuple[Plan, Saved | None, int]:
     plan, saved = Plan.resumed(run, env, changes, code), latest_checkpoint(run.path, set_aside=True)
     steps = saved[1]["steps"] if saved else 0
+    if saved:
+        stored = Policy.from_saved(saved)
+        stored.check_fits(plan.task.observations, plan.task.actions, plan.task.name)
+        check_same_network(stored, plan.algorithm, plan.settings)
     if plan.settings != run.settings and plan.settings.steps <= steps:
         raise BadInput(f"{run.path} has already trained for {steps:,} steps. Give a larger total with --steps.")
     return plan, saved, steps

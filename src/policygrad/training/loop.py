@@ -9,6 +9,7 @@ from typing import Any
 from policygrad.collect.controller import ControllerFault
 from policygrad.errors import EnvironmentFault, Interrupted, PolicygradError, RunFailed, describe, shell
 from policygrad.runs.files import WriteFailed
+from policygrad.training.auditing import audit_steps
 from policygrad.training.closing import closing_scores, settle_best
 from policygrad.training.signals import Signals
 from policygrad.training.timing import suggested_settings
@@ -35,11 +36,12 @@ def _one_update(trainer: Trainer, signals: Signals) -> dict[str, Any]:
 
 
 def finish(trainer: Trainer, signals: Signals, started: float) -> dict[str, Any]:
-    seconds, trained = time.perf_counter() - started, trainer.progress.steps - trainer.resumed_from
-    settle_best(trainer)
-    signals.hold()
-    trainer.saver.save()
-    signals.release()
+    progress = trainer.progress
+    seconds, trained = time.perf_counter() - started, progress.steps - trainer.resumed_from
+    best_is_settled = settle_best(trainer)
+    _save(trainer, signals)
+    closing = closing_scores(trainer, best_is_settled)
+    _save(trainer, signals)  # with the steps that took, for a run that goes on
     timing: dict[str, Any] = {"seconds": seconds, "steps_per_second": trained / seconds}
     timing["env_time_share"] = trainer.stopwatch.env_time_share
     if not trained:  # resumed with nothing left to do
@@ -47,13 +49,25 @@ def finish(trainer: Trainer, signals: Signals, started: float) -> dict[str, Any]
     summary = {
         "status": "finished",
         "stopped_by": trainer.stop_reason,
-        "steps": trainer.progress.steps,
+        "steps": progress.steps,
+        "env_steps": {
+            "training": progress.steps,
+            "evaluation": progress.schedule.env_steps + progress.scoring_steps,
+            "audit": audit_steps(trainer.run),
+        },
         **timing,
-        "suggested": suggested_settings(trainer.plan, timing["env_time_share"] or 0),
-        **closing_scores(trainer),
+        "suggested": suggested_settings(trainer.plan, timing["env_time_share"] or 0, timing["steps_per_second"]),
+        "decided": [each._asdict() for each in (*trainer.plan.decided, *progress.decided, *closing.decided)],
+        **closing.scores,
     }
     trainer.run.write_summary(summary)
     return summary
+
+
+def _save(trainer: Trainer, signals: Signals) -> None:
+    signals.hold()
+    trainer.saver.save()
+    signals.release()
 
 
 @contextlib.contextmanager
@@ -71,7 +85,7 @@ def saving_on_failure(trainer: Trainer, signals: Signals) -> Iterator[None]:
         try:
             if isinstance(error, WriteFailed):  # an update may be only half recorded
                 kept = "The last good checkpoint stays."
-            else:
+            elif not steps or steps != trainer.resumed_from:
                 trainer.saver.save()
             status = {"status": "interrupted"} if interrupted else {"status": "failed", "error": cause}
             trainer.run.write_summary(status | {"steps": steps})

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,8 @@ from policygrad.errors import BadInput, import_extra, log, shell
 from policygrad.inference.policy import Policy
 from policygrad.runs.folder import RunFolder, is_run
 from policygrad.runs.policies import POLICY_SHAPE
-from policygrad.settings import Settings, canonical, resolve
-from policygrad.training import compatibility, defaults, start
+from policygrad.settings import Decision, Settings, canonical, read_config, resolve, with_rates_as_given
+from policygrad.training import compatibility, decisions, defaults, start
 from policygrad.training.limits import check_limits
 
 FIXED_FOR_A_RUN = (
@@ -41,6 +41,10 @@ class Plan:
     """The evaluation environment, where it is not the training one."""
     earlier: Policy | None = None
     """The policy that a new run starts from."""
+    chosen: frozenset[str] = frozenset()
+    """The settings that the user set."""
+    fitted: Sequence[Decision] = ()
+    """Those that were set for them."""
 
     @classmethod
     def new(cls, env: Any, flags: Mapping[str, Any], config: Path | None = None, preset: str | None = None) -> "Plan":
@@ -48,14 +52,16 @@ class Plan:
         flags = {canonical(name): Path(x) if isinstance(x, os.PathLike) else x for name, x in flags.items()}
         flags, earlier = start.without_policy(flags)
         flags, code = named_code.without_objects(flags)
-        resolved = resolve(flags, config, preset, source.name if source.spec else None)
+        stored = RunFolder(config.parent) if config and is_run(config.parent) else None
+        amended = _amendments(stored, config, flags) if stored and config else {}
+        resolved = resolve(amended | flags, config, preset, source.name if source.spec else None)
         settings, kind = resolved.settings, algorithm_named(resolved.settings.algo)
         for name in flags:
             reason = kind.traits.why_unused(name, settings)
             if reason and getattr(settings, name) != getattr(resolved.unchosen, name):
                 log.warning(f"{reason}.")
-        if config and (config.parent / "run.json").is_file():  # it may be a stranger's
-            code |= _code_of(RunFolder(config.parent), settings, skip=flags)
+        if stored:  # it may be a stranger's
+            code |= _code_of(stored, settings, skip=flags)
         inherited: dict[str, Any] = {}
         if settings.start_from:
             if earlier is None:
@@ -64,8 +70,15 @@ class Plan:
             inherited, network = _inherited(earlier, resolved.chosen)
             settings, code = settings.changed(**inherited), code | network
         task = Task.open(source, settings)
-        settings = defaults.completed(task, resolved, settings, inherited)
-        return cls.checked(task, settings, resolved.preset, code, resolved.chosen, earlier)
+        settings, fitted = defaults.completed(task, resolved, settings, inherited)
+        fitted += decisions.inherited(inherited, resolved.settings, settings)
+        if resolved.preset == source.name != preset:
+            fitted.insert(0, Decision("preset", resolved.preset, "that is the environment's id"))
+        plan = cls.checked(task, settings, resolved.preset, code, resolved.chosen, earlier, fitted)
+        compatibility.check_no_normalizing_wrapper(task, plan.held_out)
+        if stored and config and config.name == "settings.json":  # which lists every setting, chosen or not
+            return dataclasses.replace(plan, chosen=frozenset([*stored.info["chosen"], *flags]))
+        return plan
 
     @classmethod
     def checked(
@@ -76,10 +89,12 @@ class Plan:
         code: NamedCode,
         chosen: Collection[str],
         earlier: Policy | None = None,
+        fitted: Sequence[Decision] = (),
     ) -> "Plan":
         """`chosen` has the settings that the user set. Code that they name is imported, unless it is in `code`."""
         kind = algorithm_named(settings.algo)
-        settings, code = kind.traits.fitted(settings, chosen), named_code.chosen_code(settings, code)
+        settings, last_fits = decisions.fitted_to_batch(task, kind.traits, settings, chosen)
+        code = named_code.chosen_code(settings, code)
         if conflict := kind.conflict(settings) or compatibility.conflict(kind, task, settings):
             raise BadInput(f"{conflict}.")
         if settings.tensorboard:
@@ -93,7 +108,8 @@ class Plan:
         if earlier:
             compatibility.check_start(task, settings, algorithm, earlier)
         held_out = compatibility.open_held_out(task, settings, code)
-        return cls(task, settings, preset, backend, algorithm, code, held_out, earlier)
+        fitted = [*fitted, *last_fits]
+        return cls(task, settings, preset, backend, algorithm, code, held_out, earlier, frozenset(chosen), fitted)
 
     @classmethod
     def stored(cls, run: RunFolder, env: Any = None) -> "Plan":
@@ -101,7 +117,8 @@ class Plan:
         task = open_recorded(run, env)
         settings = run.settings.changed(env_args=task.arguments)
         earlier = start.kept_policy(run.path, settings)
-        return cls.checked(task, settings, run.info["preset"], _code_of(run, settings), (), earlier)
+        code, fitted = _code_of(run, settings), decisions.recorded(run)
+        return cls.checked(task, settings, run.info["preset"], code, run.info["chosen"], earlier, fitted)
 
     @classmethod
     def resumed(cls, run: RunFolder, env: Any, changes: Mapping[str, Any], code: NamedCode | None = None) -> "Plan":
@@ -112,6 +129,8 @@ class Plan:
             if isinstance(changes.get(name), dict):
                 changes[name] = getattr(old, name) | changes[name]
         new = old.changed(**changes)
+        if "endless_lr_factor" not in run.info["chosen"]:
+            new = old.changed(**with_rates_as_given(changes))
         for name in (name for name in changes if getattr(new, name) != getattr(old, name)):
             has_moved = name in ("network", "imitate") and all(":" in str(getattr(each, name)) for each in (old, new))
             if name in FIXED_FOR_A_RUN and not has_moved:
@@ -124,21 +143,26 @@ class Plan:
             raise BadInput(f"The back end is {run.info['backend']}, and cannot change within a run. {onward}")
         code = objects | _code_of(run, old, skip=changes.keys() - {"eval_env_args"}) if code is None else code
         plan = cls.checked(task, pinned, run.info["preset"], code, changes)
-        return dataclasses.replace(plan, settings=plan.settings.model_copy(update={"backend": new.backend}))
+        return dataclasses.replace(
+            plan,
+            settings=plan.settings.model_copy(update={"backend": new.backend}),
+            chosen=plan.chosen | set(run.info["chosen"]),
+            fitted=[*(each for each in decisions.recorded(run) if each.setting not in changes), *plan.fitted],
+        )
 
     def changed(self, changes: Mapping[str, Any]) -> "Plan":
-        """For a new run in the same environment."""
+        """For a new run in the same environment. Defaults follow the changes, as they would in `train`."""
         changes, earlier = start.without_policy(changes)
         changes, objects = named_code.without_objects(changes)
         settings, kept = self.settings.changed(**changes), {k: x for k, x in self.code.items() if k not in changes}
         if settings.start_from and not earlier:
             earlier = start.find_policy(settings.start_from) if "start_from" in changes else self.earlier
         task = Task.open(self.task.source, settings)
-        if settings.algo != self.settings.algo:
-            moved = defaults.moved_by_algorithm(task, self.settings, self.preset, settings.algo)
-            fixed = {*changes, *(POLICY_SHAPE if earlier else ())}
-            settings = settings.changed(**{name: x for name, x in moved.items() if name not in fixed})
-        return Plan.checked(task, settings, self.preset, kept | objects, changes, earlier)
+        moved, fitted = defaults.following(changes, self.settings, self.chosen, self.preset, (self.task, task))
+        fixed = {*changes, *(POLICY_SHAPE if earlier else ())}
+        settings = settings.changed(**{name: x for name, x in moved.items() if name not in fixed})
+        plan = Plan.checked(task, settings, self.preset, kept | objects, changes, earlier, fitted)
+        return dataclasses.replace(plan, chosen=self.chosen | plan.chosen)
 
     def why_unused(self, name: str) -> str | None:
         return self.algorithm.traits.why_unused(name, self.settings)
@@ -167,16 +191,31 @@ class Plan:
             "has_goals": self.task.has_goals,
             "code_sha256": self.code_sha256,
         }
-        run = RunFolder.create(path, info | self.code_records(path), self.settings.model_dump(mode="json"))
+        run = RunFolder.create(path, info | self.records(path), self.settings.model_dump(mode="json"))
         if self.earlier:
             start.keep_policy(self.earlier, run.path)
         return run
 
-    def code_records(self, path: Path) -> dict[str, Any]:
+    @property
+    def decided(self) -> list[Decision]:
+        """Each choice that was made for the user before training."""
+        return decisions.before_training(self.task, self.settings, self.backend, self.fitted)
+
+    def records(self, path: Path) -> dict[str, Any]:
+        """The part of `run.json` that resuming may change."""
         records = named_code.record_code(self.code, self.settings, path)
         if self.held_out and "eval_env" not in records and self.task.source.address:
             records["eval_env_args"] = record_address(self.task.source.address, path, self.settings.eval_env_args)
-        return {"code": records}
+        return {"code": records, "chosen": sorted(self.chosen), "decided": [each._asdict() for each in self.decided]}
+
+
+def _amendments(run: RunFolder, config: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """What differs from the file when a run's own settings are the config."""
+    if config.name != "settings.json" or not run.is_ours:
+        return {}
+    written, meant = read_config(config), run.recorded_settings
+    migrated = {name: meant[name] for name in written.keys() & meant.keys() if meant[name] != written[name]}
+    return migrated | ({} if "endless_lr_factor" in run.info["chosen"] else with_rates_as_given(flags))
 
 
 def _code_of(run: RunFolder, settings: Settings, skip: Collection[str] = ()) -> NamedCode:

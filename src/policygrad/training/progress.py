@@ -15,6 +15,7 @@ from policygrad.errors import BadInput
 from policygrad.inference.policy import Saved, named_under
 from policygrad.metrics.episodes import EpisodeTracker
 from policygrad.networks.actor_critic import FlatParams
+from policygrad.settings import Decision
 from policygrad.training.selection import Best, Schedule
 
 
@@ -34,6 +35,10 @@ class Progress:
     uses_masks: bool = False
     demonstrated: int = 0
     """How many of the steps a controller played, for the policy to clone."""
+    scoring_steps: int = 0
+    """Those of closing evaluations, and of a controller's rehearsals."""
+    decided: list[Decision] = dataclasses.field(default_factory=list)
+    """The choices that were made while it trained."""
 
     def to_saved(self, algorithm: Algorithm) -> Saved:
         """What a checkpoint holds besides its policy, which has the agent itself, and the buffer."""
@@ -56,6 +61,8 @@ class Progress:
             "updates": self.updates,
             "lines": self.lines,
             "demonstrated": self.demonstrated,
+            "scoring_steps": self.scoring_steps,
+            "decided": self.decided,
             "episodes": dataclasses.asdict(self.episodes),
             "schedule": self.schedule._asdict(),
             "best": self.best and {"steps": self.best.steps, "score": self.best.score, "terms": self.best.terms},
@@ -100,6 +107,8 @@ class Progress:
             header["lines"],
             header["policy"]["uses_masks"],
             header.get("demonstrated", 0),
+            header.get("scoring_steps", 0),
+            [Decision(*each) for each in header.get("decided", ())],
         )
 
 

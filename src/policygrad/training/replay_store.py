@@ -8,7 +8,7 @@ from pathlib import Path
 from policygrad.buffers.base import Buffer
 from policygrad.errors import log
 from policygrad.inference.policy import Saved, named_under
-from policygrad.runs.files import Damaged, read_tensors, write_tensors
+from policygrad.runs.files import Damaged, delete_if_possible, read_tensors, write_tensors
 
 SEGMENT_BYTES = 2 * 2**20
 
@@ -57,7 +57,7 @@ class ReplayStore:
     def _remove_unused(self) -> None:
         used = set(map(self._file, self._segments + self._earlier_segments))
         for file in set(self._folder.glob("*.safetensors")) - used:
-            file.unlink()
+            delete_if_possible(file)
 
     def _file(self, segment: range) -> Path:
         return self._folder / f"{segment.start:013d}-{segment.stop:013d}.safetensors"

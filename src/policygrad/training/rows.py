@@ -66,3 +66,10 @@ def longest_episode(rollout: Rollout, tracker: EpisodeTracker) -> int:
         np.diff(np.flatnonzero(ends), prepend=-1 - episode.length) for ends, episode in zip(ended.T, tracker.open)
     ]
     return int(np.concatenate(lengths).max(initial=0))
+
+
+def all_have_ended(rollout: Rollout, tracker: EpisodeTracker, within_steps: int) -> bool:
+    """Whether an episode has just ended, and each copy has ended one within its last steps before this rollout."""
+    just_now = rollout.outcomes_on_host()[1].any(axis=0)
+    earlier = np.array([episode.length < within_steps for episode in tracker.open])
+    return bool(just_now.any() and (just_now | earlier).all())

@@ -13,6 +13,7 @@ from policygrad.collect.acting import agent_from, named_weights
 from policygrad.errors import BadInput, suggestion
 from policygrad.inference.policy import Policy
 from policygrad.networks.normalizer import empty_statistics
+from policygrad.runs import format_2
 from policygrad.runs.checkpoints import FORMAT
 from policygrad.runs.files import Damaged, read_tensors, write_tensors
 from policygrad.runs.folder import RunFolder, is_run
@@ -51,9 +52,9 @@ def find_policy(start_from: str) -> Policy:
         saved = read_tensors(path)
     except Damaged:
         raise BadInput(f"{path} holds no policy, or is damaged. Give a run, or its best.safetensors.") from None
-    if saved[1].get("format") != FORMAT:
+    if saved[1].get("format") not in (2, FORMAT):
         raise BadInput(f"{path} is from another version of policygrad. Name it inside its run's folder.")
-    return Policy.from_saved(saved)
+    return Policy.from_saved(format_2.upgrade_saved(saved) if saved[1]["format"] == 2 else saved)
 
 
 def keep_policy(policy: Policy, run: Path) -> None:

@@ -1,4 +1,4 @@
-"""How much of training is spent in the environment, and what follows where that is nearly all."""
+"""How much of training is spent in the environment, and the settings that would help where that is much."""
 
 import contextlib
 import functools
@@ -6,12 +6,15 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from policygrad import runtime
 from policygrad.algorithms import ALGORITHMS
 from policygrad.envs.vector import TimeStep, VectorEnv
 from policygrad.spaces.actions import RANGES
 from policygrad.training.plan import Plan
 
 NEARLY_ALL = 0.9
+# Workers pay where stepping all the copies takes this long, and this much of the time.
+SLOW_STEP_SECONDS, MOST = 0.0005, 0.5
 
 
 class Stopwatch:
@@ -45,12 +48,26 @@ class Stopwatch:
         return result
 
 
-def suggested_settings(plan: Plan, env_time_share: float) -> dict[str, str] | None:
+def suggested_settings(plan: Plan, env_time_share: float, steps_per_second: float) -> dict[str, Any] | None:
+    suggested = {
+        "workers": _workers_that_pay(plan, env_time_share, steps_per_second),
+        "algo": _algorithm_that_replays(plan) if env_time_share >= NEARLY_ALL else None,
+    }
+    return {name: value for name, value in suggested.items() if value} or None
+
+
+def _workers_that_pay(plan: Plan, env_time_share: float, steps_per_second: float) -> int | None:
+    settings, workers = plan.settings, min(runtime.cores(), plan.settings.num_envs)
+    is_slow = env_time_share >= max(MOST, SLOW_STEP_SECONDS * steps_per_second / settings.num_envs)
+    return workers if is_slow and workers > 1 and not (settings.workers or plan.task.num_envs) else None
+
+
+def _algorithm_that_replays(plan: Plan) -> str | None:
     """With a slow simulator, learning from replay costs little time, and needs far fewer steps."""
     actions = plan.task.actions
-    if env_time_share < NEARLY_ALL or actions.counts or not actions.is_bounded or not plan.algorithm.traits.on_policy:
+    if actions.counts or not actions.is_bounded or not plan.algorithm.traits.on_policy:
         return None
     replaying = (
         name for name, kind in ALGORITHMS.items() if not kind.traits.on_policy and RANGES in kind.traits.action_kinds
     )
-    return next(({"algo": name} for name in replaying), None)
+    return next(replaying, None)

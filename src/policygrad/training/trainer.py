@@ -23,6 +23,7 @@ from policygrad.metrics.episodes import EpisodeTracker
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.log import Callback, MetricsLog
 from policygrad.runs.policies import made_with
+from policygrad.settings import Decision
 from policygrad.spaces.masks import MASK
 from policygrad.training import draws, imitating, rows, start, transplant
 from policygrad.training.buffering import open_buffer
@@ -32,7 +33,7 @@ from policygrad.training.plan import Plan
 from policygrad.training.progress import Progress
 from policygrad.training.replay_store import ReplayStore
 from policygrad.training.saver import Saver
-from policygrad.training.selection import Evaluation, Selector
+from policygrad.training.selection import Best, Evaluation, Selector
 from policygrad.training.timing import Stopwatch
 
 
@@ -68,12 +69,12 @@ class Trainer:
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, run: RunFolder, plan: Plan, saved: Saved | None = None, cores: int = 1) -> Iterator["Trainer"]:
+    def open(cls, run: RunFolder, plan: Plan, saved: Saved | None = None) -> Iterator["Trainer"]:
         with contextlib.ExitStack() as stack:
             envs = None
             if plan.backend == "gymnasium":
                 on_host = plan.settings.model_copy(update={"backend": "gymnasium"})
-                envs = stack.enter_context(open_vector_env(plan.task, plan.settings.num_envs, on_host, cores))
+                envs = stack.enter_context(open_vector_env(plan.task, plan.settings.num_envs, on_host))
             trainer = cls(run, plan, envs, stack.enter_context(open_buffer(plan, envs)), saved)
             stack.callback(trainer.log.close)
             stack.callback(trainer.selector.close)
@@ -111,6 +112,7 @@ class Trainer:
         progress.uses_masks |= MASK in shown.inputs
         progress.episodes.longest = rows.longest_episode(shown, progress.episodes)
         progress.steps = progress.demonstrated = shown.rewards.size
+        progress.best = Best(agent, progress.steps)
 
     def attempt(self) -> Outcome:
         """Collect and learn. Nothing is kept until `accept`, so this may be interrupted anywhere."""
@@ -163,7 +165,9 @@ class Trainer:
         evaluation = None
         if self.selector.is_due(progress.schedule, steps, longest):
             longest = max(longest, rows.longest_episode(rollout, progress.episodes))
-            evaluation = self.selector.judge(state.agent, steps, progress.best, progress.schedule, longest)
+            since = (progress.steps - progress.schedule.last_step) // self.settings.num_envs
+            moment = steps >= self.settings.steps, rows.all_have_ended(rollout, progress.episodes, since)
+            evaluation = self.selector.judge(state.agent, steps, progress.best, progress.schedule, longest, *moment)
         return Outcome(collected, state, steps, metrics, evaluation)
 
     def accept(self, outcome: Outcome) -> dict[str, Any]:
@@ -179,11 +183,32 @@ class Trainer:
         progress.uses_masks |= MASK in rollout.inputs
         if progress.updates % rows.UPDATES_PER_EXAMPLES == 1 or outcome.steps >= self.settings.steps:
             progress.examples = rows.some_observations(rollout, self.task.observations, self.runner.origin)
+        if row.get("novelty_weight"):
+            reason = f"at step {progress.steps:,} the policy had settled for doing nothing, so it sought new states"
+            self.decide(Decision("novelty_coef", self.settings.novelty_coef, reason))
         if outcome.evaluation:
             progress.best, progress.schedule = outcome.evaluation.best, outcome.evaluation.schedule
             self._restart_if_disturbed()
         self.saver.save_if_due()
         return row
+
+    def decide(self, decision: Decision) -> None:
+        """Only the first for each setting is kept."""
+        if all(each.setting != decision.setting for each in self.progress.decided):
+            self.progress.decided.append(decision)
+
+    def take_up(self, rehearsed_steps: int) -> None:
+        """Before the first update here. If the environment has changed, the rewards so far may no longer hold."""
+        progress = self.progress
+        progress.scoring_steps += rehearsed_steps
+        if self.run.info.get("env_changed_at", -1) < progress.steps:
+            return
+        progress.episodes.recent = []
+        if self.buffer.held:
+            self.buffer.held = range(progress.steps, progress.steps)
+            reason = f"the environment changed at step {progress.steps:,}, and earlier rewards may no longer hold"
+            progress.decided = [each for each in progress.decided if each.setting != "replay"]
+            self.decide(Decision("replay", "emptied", reason))
 
     def tell(self, row: dict[str, Any]) -> None:
         with self.saver.up_to_date_on_request():
@@ -206,8 +231,6 @@ class Trainer:
         return self.algorithm.epsilon(self.settings, self._share_done)
 
     def _open_runner(self, saved: Saved | None) -> HostRunner | CompiledRunner:
-        if saved:
-            Policy.from_saved(saved).check_fits(self.task.observations, self.task.actions, self.task.name)
         if self.envs is None:
             return CompiledRunner(self.algorithm, self.task, self.settings.num_envs)
         is_centred = self.settings.normalize_observations and not self.plan.uses_hindsight
@@ -224,7 +247,9 @@ class Trainer:
 
     def _begin(self) -> Progress:
         earlier = start.kept_policy(self.run.path, self.settings)
-        return self._progress_of(start.first_agent(self.algorithm, self.settings, self.runner.origin, earlier))
+        progress = self._progress_of(start.first_agent(self.algorithm, self.settings, self.runner.origin, earlier))
+        progress.best = Best(progress.state.agent, 0) if earlier else None  # it is scored beside the first candidate
+        return progress
 
     def _restore(self, saved: Saved) -> Progress:
         progress = self._progress_of(start.fresh_agent(self.algorithm, self.settings)).restored(saved, self.algorithm)
@@ -243,3 +268,5 @@ class Trainer:
         if isinstance(self.runner, HostRunner) and self.selector.disturbs_training:
             self.runner.restart(draws.reset_seeds(self.settings, self.progress.updates))
             self.progress.episodes.restart_episodes()
+            reason = "no further copy was to be had, so evaluations waited for the training episodes to end"
+            self.decide(Decision("eval_env", "the training copies", reason))

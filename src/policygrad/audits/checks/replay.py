@@ -189,6 +189,7 @@ def _disturbance(
             observation, info = latest or other.reset(seed=(episode.seed or 0) + step + 1)
             mask = read_mask(observation, info)
             action = plan[step] if mask is None else controls.legal(plan[step], mask, step)
+            lab.budget.env_steps += 1
             observation, _, terminated, truncated, info = other.step(controls.decode(action))
         latest = None if terminated or truncated else (observation, info)
         return episode.actions[step]
