@@ -13,6 +13,11 @@ from policygrad.runs.scores import leading_figures
 BAR_WIDTH, SHOWN_FIGURES = 30, 2
 
 
+def is_watched() -> bool:
+    """Whether a person sees standard error, on a terminal or in a notebook."""
+    return "ipykernel" in sys.modules or sys.stderr.isatty()
+
+
 @contextlib.contextmanager
 def progress_bar(title: str, unit: str, wanted: bool = True) -> Iterator[Callable[..., None]]:
     """Gives `advance(done, total, remark)`. Nothing is drawn unless a person is watching."""

@@ -1,6 +1,7 @@
 """`train` and `resume`."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from policygrad import runtime
 from policygrad.api.policies import load
-from policygrad.api.progress import Remark, progress_bar, show_finding
+from policygrad.api.progress import Remark, is_watched, progress_bar, show_finding
 from policygrad.doctor.live import Watch
 from policygrad.envs.addresses import check_arguments, is_own, run_around
 from policygrad.envs.named_code import BUILT_IN, SETTINGS
@@ -20,6 +21,7 @@ from policygrad.runs.folder import RunFolder, RunPath, is_run
 from policygrad.runs.history import History
 from policygrad.runs.log import Callback
 from policygrad.settings import Settings, read_config
+from policygrad.settings.decisions import in_words
 from policygrad.training import jobs
 from policygrad.training.plan import Plan
 
@@ -168,6 +170,8 @@ def _watching(callback: Callback | None, progress: bool) -> Iterator[jobs.Watche
         def watchers(run: RunFolder) -> tuple[list[Callback], Callable[[int, int], None]]:
             watch = Watch(run, show_finding)
             watched.append((run, watch.history))
+            for line in in_words(run.info["decided"]) if progress and is_watched() else ():
+                print(line, file=sys.stderr)
             advance = stack.enter_context(progress_bar(run.info["env"]["name"], "steps", progress))
 
             remark = Remark(run.settings.best_by, run.settings.has_held_out_env)

@@ -1,15 +1,18 @@
 """`train` and `resume`."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 import policygrad
+from policygrad.api.progress import is_watched
 from policygrad.cli import options, text
 from policygrad.errors import BadInput, shell
 from policygrad.runs.folder import RunFolder, is_run
 from policygrad.runs.scores import POLICIES, lead, leading_figures, score
+from policygrad.settings.decisions import in_words
 
 
 def _result(run: "policygrad.Run") -> dict[str, Any]:
@@ -85,13 +88,11 @@ def _suggestion(run: dict[str, Any], is_group: bool) -> list[str]:
     return [" ".join([f"The environment's steps took {run['env_time_share']:.0%} of the time.", *tries])]
 
 
-def _decided(decided: list[dict[str, Any]]) -> list[str]:
-    by_reason: dict[str, list[str]] = {}
-    for each in decided:
-        value = each["value"]
-        spelled = ",".join(map(str, value)) or "none" if isinstance(value, list) else value
-        by_reason.setdefault(each["reason"], []).append(f"{each['setting']} {spelled}")
-    return [f"Decided: {', '.join(choices)}, because {reason}." for reason, choices in by_reason.items()]
+def _decided(result: dict[str, Any]) -> list[str]:
+    """On a terminal, those that came before training are on the screen already."""
+    is_shown = "runs" not in result and is_watched() and sys.stdout.isatty()
+    shown = RunFolder(result["run"]).info["decided"] if is_shown else []
+    return in_words(each for each in result.get("runs", [result])[0].get("decided", []) if each not in shown)
 
 
 def _env_steps(runs: list[dict[str, Any]]) -> list[str]:
@@ -129,7 +130,7 @@ def _summary(result: dict[str, Any]) -> str:
             *_scores(result),
         ]
     runs = result.get("runs", [result])
-    lines += [*_decided(runs[0].get("decided", [])), *_env_steps(runs), *_suggestion(runs[0], "runs" in result)]
+    lines += [*_decided(result), *_env_steps(runs), *_suggestion(runs[0], "runs" in result)]
     lines.append(f"Saved in {result['run']}")
     lines += _findings(result["findings"])
     traits = None if "runs" in result else RunFolder(result["run"]).traits

@@ -38,7 +38,8 @@ def coverage(audit: dict[str, Any], unjudged: dict[str, str], is_ours: bool) -> 
         return f"{rules}. The environment {could_not}: run `policygrad audit` on it." if is_ours else f"{rules}."
     total = len(audit["checked"]) + len(audit["unchecked"])
     left_out = f" (not {', '.join(audit['unchecked'])})" if audit["unchecked"] else ""
-    return f"{rules}, and {len(audit['checked'])} of {total} experiments on the environment{left_out}."
+    brief = " A run this short allows them few steps, so run `policygrad audit` too." if audit.get("brief") else ""
+    return f"{rules}, and {len(audit['checked'])} of {total} experiments on the environment{left_out}.{brief}"
 
 
 def is_audited(audit: dict[str, Any]) -> bool:

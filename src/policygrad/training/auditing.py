@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from policygrad.audits.bench import Hang
-from policygrad.audits.run import Auditor, not_made, quick_audit
+from policygrad.audits.run import QUICK_STEPS, Auditor, not_made, quick_audit
 from policygrad.audits.subject import Subject
 from policygrad.envs.task import Task
 from policygrad.errors import describe, log
@@ -33,7 +33,7 @@ def audit_runs(plan: Plan, runs: Iterable[RunFolder], steps_before: int = 0) -> 
             write_audit(run, None)
             continue
         if (key, steps) not in _known:
-            _known[key, steps] = _audit(plan, steps) | {"env_sha256": key}
+            _known[key, steps] = _audit(plan, steps) | {"env_sha256": key, "brief": 2 * steps < QUICK_STEPS}
         record = _known[key, steps]
         # Of the runs that share an audit, the first counts its steps.
         env_steps = audit_steps(run) + record.pop("env_steps", 0)
