@@ -1,5 +1,6 @@
 """The doctor for people who train elsewhere."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from cases.inventory import Inventory, score
@@ -64,3 +65,62 @@ def test_the_callback_leaves_stable_baselines_unchanged():
     ]
     assert np.array_equal(*(model.policy.parameters_to_vector() for model in models))
     assert all(row["kl"] > 0 and row["spread"] > 0 for row in metrics("run"))
+
+
+class Narrow(gym.Env):
+    """Episodes of ten steps, in which two of each part's eight choices are legal."""
+
+    observation_space = gym.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, parts=1):
+        self.action_space = gym.spaces.Discrete(8) if parts == 1 else gym.spaces.MultiDiscrete([8] * parts)
+        self.mask = np.tile(np.arange(8) < 2, parts)
+
+    def reset(self, *, seed=None, options=None):
+        self.age = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        self.age += 1
+        return np.float32([self.age / 10]), 1.0, self.age == 10, False, {}
+
+    def action_masks(self):
+        return self.mask
+
+
+SHORT = {"n_steps": 16, "batch_size": 16, "n_epochs": 1, "seed": 0}
+
+
+@pytest.mark.parametrize("reset", [True, False])
+@pytest.mark.parametrize("second", ["same callback", "same callback with no path", "new callback", "loaded model"])
+def test_a_second_learn_adds_to_the_run(second, reset):
+    sb3 = pytest.importorskip("stable_baselines3")
+    callback = policygrad.SB3Callback(None if "no path" in second else "run")
+    model = sb3.PPO("MlpPolicy", Narrow(), **SHORT).learn(32, callback=callback)
+    if second == "loaded model":
+        model.save("model")
+        model = sb3.PPO.load("model", Narrow())
+    again = callback if "same" in second else policygrad.SB3Callback("run")
+    model.learn(32, callback=again, reset_num_timesteps=reset)
+    rows = metrics(callback.path)
+    assert [row["steps"] for row in rows] == [16, 32, 48, 64]
+    assert {row["return"] for row in rows} == {None, 10}
+    with pytest.raises(policygrad.BadInput, match="never overwritten"):
+        sb3.PPO("MlpPolicy", Narrow(), **SHORT).learn(32, callback=policygrad.SB3Callback(callback.path))
+
+
+@pytest.mark.parametrize(("name", "parts"), [("RecurrentPPO", 1), ("MaskablePPO", 1), ("MaskablePPO", 2)])
+def test_sb3_contrib_is_recorded_as_it_acts(name, parts):
+    contrib = pytest.importorskip("sb3_contrib")
+    from stable_baselines3.common.vec_env import DummyVecEnv
+
+    policy, legal = ("MlpPolicy", 2) if name == "MaskablePPO" else ("MlpLstmPolicy", 8)
+    models = [
+        getattr(contrib, name)(policy, DummyVecEnv([lambda: Narrow(parts)] * 2), **SHORT).learn(64, callback=callback)
+        for callback in (None, policygrad.SB3Callback("run"))
+    ]
+    assert np.array_equal(*(model.policy.parameters_to_vector() for model in models))
+    for row in metrics("run"):
+        assert row["max_entropy"] == pytest.approx(parts * np.log(legal))
+        assert row["entropy"] == pytest.approx(row["max_entropy"], rel=0.01)
+        assert abs(row["kl"]) < 0.01

@@ -12,6 +12,7 @@ from policygrad import estimators
 from policygrad.errors import BadInput, describe, suggestion
 from policygrad.metrics import batch
 from policygrad.metrics.episodes import EpisodeTracker
+from policygrad.runs.files import write_json
 from policygrad.runs.folder import RunFolder, fresh_path
 from policygrad.runs.log import MetricsLog
 from policygrad.settings import Settings
@@ -34,6 +35,7 @@ class Recorder:
 
     `settings` are yours, under your names. Usual names such as `learning_rate` are recognised, and `names` maps any of
     policygrad's names to one of yours. `implied` states what your loop always does, such as `{"joint_clip": True}`.
+    With `append`, it goes on with the run that a recorder has left at `path`.
     """
 
     def __init__(
@@ -46,6 +48,7 @@ class Recorder:
         implied: Mapping[str, Any] | None = None,
         trainer: str = "your loop",
         action_size: int = 1,
+        append: bool = False,
     ) -> None:
         settings = json.loads(json.dumps(dict(settings or {}), default=_plain))
         info = {
@@ -56,11 +59,17 @@ class Recorder:
             "action_size": action_size,
             "traits": _traits(str(settings["algo"]).lower()) if "algo" in settings else None,
         }
-        self.run = RunFolder.create(Path(path) if path else fresh_path(env, trainer), info, settings)
-        self.path, self._log = self.run.path, MetricsLog(self.run.path)
+        if append and path and RunFolder(path).info["trainer"] == trainer:
+            write_json(Path(path).expanduser() / "settings.json", settings)
+            self.run = RunFolder(path)
+            self.run.write_summary(None)
+        else:
+            self.run = RunFolder.create(Path(path) if path else fresh_path(env, trainer), info, settings)
+        steps = [row["steps"] for row in self.run.metrics()]
+        self.path, self._log = self.run.path, MetricsLog(self.run.path, keep=len(steps))
         self._gamma = settings.get(self.run.info["setting_names"].get("gamma"))
-        self._episodes: EpisodeTracker | None = None
-        self._steps = 0
+        self.episodes: EpisodeTracker | None = None
+        self._steps = steps[-1] if steps else 0
 
     def __enter__(self) -> "Recorder":
         return self
@@ -129,9 +138,9 @@ class Recorder:
         ended = ~valid if terminated is None else shaped("terminated", terminated) != 0
         if terminated is None and truncated is None:
             ended[-1] = True
-        self._episodes = self._episodes or EpisodeTracker.start(rewards.shape[1])
+        self.episodes = self.episodes or EpisodeTracker.start(rewards.shape[1])
         self._steps += rewards.size
-        row = self._episodes.add(self._log.lines, rewards, ended | limited, valid)
+        row = self.episodes.add(self._log.lines, rewards, ended | limited, valid)
         if row["episodes"] == 1:
             del row["return_std"]  # one episode says nothing of the spread
         row |= batch.reward_metrics(rewards, ended, limited, valid)
