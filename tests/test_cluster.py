@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from helpers import TESTS, cli, same_weights
+from projects import write
 
 from policygrad.runs.folder import RunFolder
 from policygrad.settings import Settings
@@ -25,7 +26,13 @@ class Mine(Plain):
     def __init__(self, near, far):
         super().__init__()
         self.bonus = float(open(near).read()) + float(open(far).read())
-        self.far = far
+        self.far, self.episodes = far, 0
+
+    def reset(self, **named):
+        self.episodes += 1
+        if self.episodes > 20:  # later than any trial run at home would get
+            self.bonus = 2 + float(open(f"days/{{self.episodes % 3}}.csv").read())
+        return super().reset(**named)
 
     def pay(self, action):
         if self.steps == 200 and (node := os.environ.get("RAY_RAYLET_PID")):
@@ -49,6 +56,8 @@ def test_two_ray_nodes_match_local_processes_and_outlive_a_killed_worker(tmp_pat
     shutil.copy(TESTS / "own_envs.py", "user/neighbour.py")
     shutil.copy(TESTS / "own_networks.py", "user/net.py")
     Path("user/near.csv").write_text("1")
+    for day in range(3):
+        write(f"user/days/{day}.csv", str(day + 1))
     Path("user/rule.py").write_text("def always(observation):\n    return 1\n")
     fixed = Settings(steps=1000, audit=False, eval_episodes=1).model_dump(exclude={"activation"})
     Path("user/fixed.json").write_text(json.dumps(fixed))  # so the search has one candidate, and ends early
@@ -57,6 +66,7 @@ def test_two_ray_nodes_match_local_processes_and_outlive_a_killed_worker(tmp_pat
     commands = [
         f"train mine.py:Mine {data} --steps 3000 --seeds 4 --out ray",
         f"sweep mine.py:Mine {data} --steps 1000 --vary lam=0.5 --seeds 1 --network net.py:plain --out sweep",
+        f"train mine.py:Mine {data} --steps 3000 --seeds 4 --out ray",  # which finds its data unchanged
         f"tune mine.py:Mine {data} --config fixed.json --controller rule.py:always --out search",
     ]
     with tempfile.TemporaryDirectory(prefix="ray") as short_path:

@@ -197,13 +197,50 @@ def test_a_script_that_runs_as_a_module():
     assert policygrad.evaluate("run")["greedy"] == 3
 
 
-def test_a_replacement_takes_only_the_arguments_that_it_asks_for():
-    write("extra.csv", "10")
-    run = policygrad.train(project(), env_args={"data": "extra.csv"}, **TINY)
-    plain = sys.modules["task"].Task
-    assert policygrad.evaluate(run, env=lambda: plain())["greedy"] == 1
-    assert policygrad.evaluate(run, env=plain())["greedy"] == 1
-    assert policygrad.evaluate(run, env=project("moved"))["greedy"] == 11
+PLANT = """
+import gymnasium as gym
+class Simulator(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+    def __init__(self, gain=0.5): self.gain = gain
+    def reset(self, *, seed=None, options=None): return 0, {}
+    def step(self, action): return 0, self.gain, False, False, {}
+def plant(gain=0.25): return Simulator(gain)
+"""
+
+
+@pytest.fixture
+def simulated():
+    write("sim.py", PLANT)
+    return policygrad.train("sim.py:Simulator", env_args={"gain": 2}, max_episode_steps=4, out="run", **TINY)
+
+
+def test_another_environment_gets_only_the_arguments_of_the_command(simulated):
+    def scored(env, **given):
+        return policygrad.evaluate(simulated, env=env, env_args=given)["greedy"] / 4
+
+    write("site/real.py", PLANT)
+    simulator = sys.modules["sim"].Simulator
+    assert scored(None) == scored("sim.py:Simulator") == scored(simulator) == scored("sim.py:plant", gain=2) == 2
+    assert scored("sim.py:plant") == 0.25
+    assert scored("site/real.py:Simulator") == scored(simulator()) == scored(lambda **named: simulator(**named)) == 0.5
+    assert scored(functools.partial(simulator, gain=3)) == 3
+    Path("sim.py").unlink()
+    assert scored("site/real.py:Simulator") == 2
+
+
+def test_training_in_another_environment_leaves_the_runs_arguments_behind(simulated):
+    assert policygrad.train("sim.py:plant", config="run/settings.json").evaluation["greedy"] == 1
+    assert policygrad.train("sim.py:Simulator", config="run/settings.json").evaluation["greedy"] == 8
+    with pytest.raises(BadInput, match="env_args cannot change"):
+        policygrad.resume(simulated, steps=128, env_args={"gain": 3})
+    assert policygrad.resume(simulated, env="sim.py:plant", steps=128).evaluation["greedy"] == 1
+    assert policygrad.evaluate(simulated)["greedy"] == 1
+
+
+@pytest.mark.parametrize("line", ["env = Simulator", "env = lambda gain=1: Simulator(gain)"])
+def test_a_notebooks_environment_is_given_again_with_its_arguments(line):
+    run = policygrad.train(notebook(PLANT + line), env_args={"gain": 2}, max_episode_steps=4, **TINY)
+    assert policygrad.resume(run, env=notebook(PLANT + line), steps=128).evaluation["greedy"] == 8
 
 
 def test_messages_that_say_what_to_do():

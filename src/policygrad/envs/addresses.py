@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import platformdirs
 
 from policygrad.envs import code, recognise
-from policygrad.envs.identity import file_sha256, strings
+from policygrad.envs.identity import strings
 from policygrad.envs.importing import own_import_path
 from policygrad.errors import BadInput, shell
 
@@ -88,6 +88,20 @@ def check_arguments(record: Record, run: Path, arguments: Mapping[str, Any]) -> 
                 f"{run} was not made here, and its env_args name {text!r:.80}, which could run its sender's code. "
                 "If you trust it, train with that --env-arg yourself."
             )
+
+
+def recorded_files(record: Record, run: Path) -> set[Path]:
+    """The files that still hold a recorded environment. There is none once it has moved."""
+    place, _, name = str(record["address"] or "").rpartition(":")
+    receipt = str(record.get("receipt"))
+    own = _receipts() / receipt
+    original = own.read_text(encoding="utf-8") if receipt.isalnum() and own.is_file() else None
+    files = _candidates(record, run.resolve(), original) if place else ()
+    return {holder for file in files for holder in recognise.holders(file, name)}
+
+
+def file_sha256(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""
 
 
 def run_around(path: Path) -> Path | None:

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import hashlib
 import re
 import site
 import sys
@@ -9,6 +10,7 @@ import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import all_suffixes
 from pathlib import Path
+from types import CodeType
 
 ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[\w./-]+")
 IMPORTS_BY_NAME = {"import_module", "__import__", "spec_from_file_location", "run_path", "run_module"}
@@ -50,6 +52,30 @@ def _parse(source: bytes) -> ast.Module:
         return ast.parse(source)
     except (SyntaxError, ValueError):
         return ast.Module([], [])
+
+
+def source_digest(file: Path) -> str:
+    """Of what importing a file would run, whatever its comments, its layout and its main block."""
+    text = "\n".join(map(ast.unparse, _on_import(file))).encode() or file.read_bytes()
+    return hashlib.sha256(text).hexdigest()[:16]
+
+
+def import_time_texts(file: Path) -> set[str]:
+    """The texts outside a file's functions."""
+    statements = (part for each in _on_import(file) for part in (each.body if type(each) is ast.ClassDef else [each]))
+    return {text for each in statements if not isinstance(each, ast.FunctionDef) for text in texts(each)}
+
+
+def _on_import(file: Path) -> list[ast.stmt]:
+    guard = "__name__ == '__main__'"
+    return [
+        x for x in syntax(file).body if not (isinstance(x, ast.If) and ast.unparse(x.test) == guard and not x.orelse)
+    ]
+
+
+def global_names(compiled: CodeType) -> list[str]:
+    inner = [name for part in compiled.co_consts if isinstance(part, CodeType) for name in global_names(part)]
+    return list(dict.fromkeys([*compiled.co_names, *inner]))
 
 
 @functools.lru_cache(maxsize=512)

@@ -12,7 +12,6 @@ from typing import Any
 from gymnasium.utils import EzPickle
 
 from policygrad.envs import code
-from policygrad.envs.identity import global_names
 
 
 def layers(env: Any) -> list[Any]:
@@ -62,9 +61,8 @@ def _blank(function: FunctionType) -> FunctionType:
 
 
 def _globals(function: FunctionType) -> dict[str, Any]:
-    return {
-        name: function.__globals__[name] for name in global_names(function.__code__) if name in function.__globals__
-    }
+    names = code.global_names(function.__code__)
+    return {name: function.__globals__[name] for name in names if name in function.__globals__}
 
 
 def _has_state(value: Any) -> bool:

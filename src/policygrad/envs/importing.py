@@ -16,11 +16,15 @@ from typing import Any
 import gymnasium as gym
 
 from policygrad.envs import code
+from policygrad.envs.reads import Reads, read_again
 from policygrad.errors import BadInput, describe, suggestion
+from policygrad.runs.inputs import UNSTEADY
 
 STARTED = time.time_ns()
 _sources: weakref.WeakKeyDictionary[ModuleType, bytes] = weakref.WeakKeyDictionary()
 """What each module's file held when it was first seen."""
+_reads: weakref.WeakKeyDictionary[ModuleType, Reads] = weakref.WeakKeyDictionary()
+"""What was read during the import that ran each module, if that was ours."""
 _registries: weakref.WeakKeyDictionary[ModuleType, dict[str, Any]] = weakref.WeakKeyDictionary()
 """Gymnasium's ids just after a module ran, since another project may register the same ones."""
 _added_folders: set[str] = set()
@@ -71,8 +75,12 @@ def file_of(module: Any) -> Path | None:
     return Path(file).resolve() if isinstance(file, str) and Path(file).is_file() else None
 
 
+def import_reads(name: str) -> Reads | None:
+    return _reads.get(sys.modules[name]) if name in sys.modules else None
+
+
 def forget_edited(modules: Mapping[str, Path]) -> bool:
-    """If one of these modules was edited, or another file holds its name, all are imported anew when next needed."""
+    """If one of these modules or its data was edited, or another file holds its name, all are imported anew."""
     loaded = {name: sys.modules[name] for name in modules if name in sys.modules}
     own = {name: module for name, module in loaded.items() if name != "__main__" and not _is_library(module)}
     stale = any(_is_stale(module, modules[name]) for name, module in own.items())
@@ -101,13 +109,17 @@ def _import_fresh(name: str, file: Path, folders: list[Path]) -> ModuleType:
     forget_edited(modules)
     if name in sys.modules:
         return sys.modules[name]
+    new = modules.keys() - sys.modules.keys()
     try:
-        module = _run(name, file) if name.startswith("_policygrad_") else importlib.import_module(name)
+        with Reads() as reads:
+            module = _run(name, file) if name.startswith("_policygrad_") else importlib.import_module(name)
     except (Exception, SystemExit) as error:
         sys.modules.pop(name, None)
         raise BadInput(f"Importing {file} failed: {describe(error)}. Mend the file.") from error
     finally:
         _remember(modules)
+    reads.settle()
+    _reads.update({sys.modules[each]: reads for each in new & sys.modules.keys()})
     _registries[module] = dict(gym.registry)
     return module
 
@@ -156,6 +168,8 @@ def _is_library(module: ModuleType | None) -> bool:
 
 def _is_stale(module: ModuleType, file: Path) -> bool:
     if file_of(module) != file:
+        return True
+    if module in _reads and any(before != UNSTEADY for _, before, _ in read_again(_reads[module].entries, file)):
         return True
     if module in _sources:
         return _sources[module] != file.read_bytes()

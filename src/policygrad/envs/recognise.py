@@ -36,6 +36,14 @@ def is_function(file: Path, name: str, parameters: int) -> bool:
     return False
 
 
+def holders(file: Path, name: str, depth: int = MAX_DEPTH) -> list[Path]:
+    """The file, if it defines, imports or registers the name, and those that it imports it from."""
+    found = list(_definitions(file, name)) if depth else []
+    origins = [holder for each in found if isinstance(each, tuple) for holder in holders(*each, depth - 1)]
+    is_own = any(not isinstance(each, tuple) for each in found) or (not found and is_environment(file, name))
+    return [file, *origins] if is_own or origins else []
+
+
 def _makes_environment(file: Path, name: str, seen: set[tuple[Path, str]]) -> bool:
     if (file, name) in seen or len(seen) > MAX_NAMES:
         return False

@@ -16,7 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 from policygrad import runtime
 from policygrad.envs import code, gymnax_env, tasks
 from policygrad.envs.copying import copy_env, held_by
-from policygrad.envs.identity import Identity, Survey
+from policygrad.envs.identity import Identity
 from policygrad.envs.importing import file_of, forget_edited, import_member, import_place
 from policygrad.envs.patches import Patch
 from policygrad.errors import BadInput, describe, did_you_mean
@@ -66,15 +66,20 @@ class Source:
     @cached_property
     def patches(self) -> list[Patch]:
         """What this process has changed in the environment's modules."""
-        return self.identity({}).patches
+        return self.identity().patches
 
-    def identity(self, arguments: dict[str, Any]) -> Identity:
-        survey, target = Survey(), self.target
-        if self.file and not code.is_installed(self.file):
-            survey.add_code(self.file.resolve(), self.project)
-        survey.add(target)
-        survey.add_arguments(arguments)
-        return survey.identity()
+    def identity(self) -> Identity:
+        is_users = self.file and not code.is_installed(self.file)
+        return Identity(self.target, self.file.resolve() if self.file and is_users else None, self.project)
+
+    @property
+    def home(self) -> Path:
+        """The folder that its data moves with."""
+        return self.file.resolve().parent if self.file and not code.is_installed(self.file) else Path.cwd()
+
+    @property
+    def is_in_script(self) -> bool:
+        return getattr(self.given, "__module__", None) == "__main__"
 
     @property
     def is_instance(self) -> bool:

@@ -10,15 +10,8 @@ from typing import Any
 from policygrad.errors import BadInput
 from policygrad.experiments.compare import compare, in_words
 from policygrad.experiments.executors import Executor
-from policygrad.experiments.trials import (
-    Trial,
-    check_count,
-    fingerprint,
-    folder_name,
-    label,
-    same_environment,
-    seed_trials,
-)
+from policygrad.experiments.reuse import fingerprint, folder_for, same_environment, share_traces
+from policygrad.experiments.trials import Trial, check_count, folder_name, label, seed_trials
 from policygrad.runs import journal
 from policygrad.runs.folder import RunPath
 from policygrad.runs.groups import Group
@@ -63,7 +56,7 @@ class Experiment:
         self._has_run = False
 
     def add(self, changes: Mapping[str, Any], why: str) -> None:
-        """Checks the changes, and does no work yet."""
+        """Checks the changes, and trains nothing yet."""
         names = [canonical(name) for name in changes]
         plan = self.base.changed(dict(zip(names, changes.values())))
         typed = {name: getattr(plan.settings, name) for name in names}
@@ -74,7 +67,9 @@ class Experiment:
                 raise BadInput(f"{name} is already {value} in {self.group.path}. Give another value.")
         if all(map(plan.why_unused, names)):
             raise BadInput(f"{plan.why_unused(names[0])}. Change another setting.")
-        self.arms.append(Arm(typed, plan, self.folder / folder_name(f"{label(typed)}-{fingerprint(plan)}"), why))
+        share_traces([self.base, plan])
+        folder = folder_for(self.folder / folder_name(f"{label(typed)}-{fingerprint(plan)}"), plan)
+        self.arms.append(Arm(typed, plan, folder, why))
 
     def estimated_seconds(self) -> float:
         speed = self.group.runs[0].summary.get("steps_per_second") or 10_000
@@ -86,7 +81,7 @@ class Experiment:
         """One comparison per arm, in which a is the original. More arms may be added and run afterwards."""
         arms, self.arms, self._has_run = self.arms, [], True
         folders = {arm.folder: arm.plan for arm in arms}
-        original = self.folder / f"original-{fingerprint(self.base)}"
+        original = folder_for(self.folder / f"original-{fingerprint(self.base)}", self.base)
         folders |= {} if self._reuses else {original: self.base}
         trials = {folder: seed_trials(plan, folder, self.seeds) for folder, plan in folders.items()}
         for folder, plan in folders.items():

@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import importlib.util
+import itertools
+import json
 import os
 import pickle
 import socket
@@ -11,13 +13,17 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import cloudpickle
 
 from policygrad.envs import code
+from policygrad.envs.identity import strings
+from policygrad.envs.reads import Reads, files_named, matches, read_again
 from policygrad.envs.source import Source
 from policygrad.errors import BadInput, RunFailed, describe, import_extra
 from policygrad.experiments.trials import Trial
+from policygrad.runs import inputs
 from policygrad.runs.files import read_json, write_atomically, write_json
 
 RETRIES = 3
@@ -47,29 +53,36 @@ class RayPool:
         if self._joined_here:
             _check_reachable(address)
             try:
-                ray.init(address=address, logging_level="error", log_to_driver=False)
+                # Under `uv run`, Ray would upload the working folder. It read its variable for that at its import.
+                with mock.patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False, create=True):
+                    ray.init(address=address, logging_level="error", log_to_driver=False)
             except (ConnectionError, ValueError, RuntimeError) as error:
                 raise BadInput(f"Cannot join Ray at {address}: {describe(error)}. Check `ray status`.") from None
         self.slots = max(1, int(ray.cluster_resources().get("CPU", 1)))
         self._remote = ray.remote(num_cpus=1, max_retries=RETRIES)(_execute)
-        self._pending: dict[Any, Trial] = {}
+        self._pending: dict[Any, tuple[Trial, set[str]]] = {}
+        self._missed: set[Path] = set()
 
     def submit(self, trial: Trial) -> None:
-        self._pending[self._remote.remote(_pack(trial))] = trial
+        parcel = _pack(trial, self._missed)
+        self._pending[self._remote.remote(parcel)] = trial, set(parcel.project)
 
     def wait(self, timeout: float | None = None) -> Trial | None:
-        ready, _ = self._ray.wait(list(self._pending), num_returns=1, timeout=timeout)
-        if not ready:
-            return None
-        trial = self._pending.pop(ready[0])
-        try:
-            files = self._ray.get(ready[0])
-        except self._ray.exceptions.RayError as error:
-            trial.fail(f"Ray could not finish it: {describe(getattr(error, 'cause', None) or error)}")
-        else:
+        while ready := self._ray.wait(list(self._pending), num_returns=1, timeout=timeout)[0]:
+            trial, sent = self._pending.pop(ready[0])
+            try:
+                files = self._ray.get(ready[0])
+            except self._ray.exceptions.RayError as error:
+                trial.fail(f"Ray could not finish it: {describe(getattr(error, 'cause', None) or error)}")
+                return trial
+            if missed := {file for file in _missed(trial, files) if _portable(file) not in sent}:
+                self._missed |= missed
+                self.submit(trial)
+                continue
             with trial.run.locked():
                 _write(trial.path, files)
-        return trial
+            return trial
+        return None
 
     def close(self, save: bool = True) -> None:
         """A trial's folder comes home only at its end, so there is nothing to save."""
@@ -89,21 +102,23 @@ def _check_reachable(address: str) -> None:
             raise BadInput(f"No Ray cluster answers at {address} ({error}). Check `ray status`.") from None
 
 
-def _pack(trial: Trial) -> Parcel:
+def _pack(trial: Trial, missed: set[Path]) -> Parcel:
     settings, named = trial.run.settings, trial.named_code
-    identities = [trial.source.identity(settings.env_args), *(source.identity({}) for source in named.values())]
-    if settings.has_held_out_env:
-        identities.append(named.get("eval_env", trial.source).identity(settings.eval_env_args))
+    identities = [source.identity() for source in (trial.source, *named.values())]
     modules = {name: file for identity in identities for name, file in identity.modules.items()}
-    data = [pair for identity in identities for pair in identity.data.items()]
-    project = {_portable(file): file.read_bytes() for file in (*modules.values(), *dict(data))}
-    moved = {}
-    for file, text in data:
-        path = Path(text).expanduser()
-        if path.is_absolute():
-            moved[text] = _portable(path.resolve())
-        elif path.is_file() and path.resolve() == file:  # it may be a link
-            project[_portable(Path(os.path.normpath(path.absolute())))] = project[_portable(file)]
+    texts = {text for text in strings([settings.env_args, settings.eval_env_args]) if text.strip("./\\~ ")}
+    arguments = {text: files_named(text) + _files_under(text) for text in texts}
+    known = [name for pattern in trial.data for name in _files(pattern)]
+    # A C library opens its files unseen, so those that the code names travel too.
+    for file in modules.values():
+        folders = Path(), *file.parents[:2], file.parent / "data"
+        known += [
+            name for text in code.texts(code.syntax(file)) for at in folders for name in files_named(str(at / text))
+        ]
+    files = {*modules.values(), *missed, *map(_absolute, itertools.chain(known, *arguments.values()))}
+    project = {_portable(file): file.read_bytes() for file in files}
+    absolute = [text for text, found in arguments.items() if found and Path(text).expanduser().is_absolute()]
+    moved = {text: _portable(_absolute(text)) for text in absolute}
     roots = [code.module_root(name, file) for name, file in modules.items()]
     named = {name: _relative(source) for name, source in named.items()}
     return Parcel(
@@ -114,6 +129,35 @@ def _pack(trial: Trial) -> Parcel:
         moved,
         _read(trial.path, trial.path.rglob("*")),
     )
+
+
+def _absolute(name: str) -> Path:
+    """A link keeps its own place."""
+    return Path(os.path.normpath(Path(name).expanduser().absolute()))
+
+
+def _files(pattern: str) -> list[str]:
+    return list(filter(os.path.isfile, matches(pattern) if "*" in pattern else [pattern]))
+
+
+def _files_under(name: str) -> list[str]:
+    """What a folder holds, apart from runs. One that holds the working folder stays at home."""
+    with contextlib.suppress(OSError, RuntimeError, ValueError):  # most texts are no paths
+        if (folder := _absolute(name)).is_dir() and not Path.cwd().is_relative_to(folder):
+            files = _files(f"{folder}/**")
+            runs = tuple(file.removesuffix("run.json") for file in files if Path(file).name == "run.json")
+            return [file for file in files if not file.startswith(runs)]
+    return []
+
+
+def _missed(trial: Trial, returned: Files) -> Iterator[Path]:
+    """The files here that a trial looked for in vain. In a data folder, the others of their kind follow."""
+    for journal in (content for name, content in returned.items() if name.startswith("inputs/")):
+        for name, before, _ in read_again(inputs.parse(journal), trial.source.home):
+            path = Path(name)
+            if "*" not in name and path.suffix and not Path.cwd().is_relative_to(path.parent):
+                path = path.with_stem("*")
+            yield from map(Path, _files(str(path)) if "*" in name or before == inputs.ABSENT else ())
 
 
 def _relative(source: Source) -> Source:
@@ -133,8 +177,10 @@ def _execute(parcel: Parcel) -> Files:
         places = {text: str(project / name) for text, name in parcel.moved.items()}
         arguments = {name: _replaced(settings[name], places) for name in ("env_args", "eval_env_args")}
         write_json(run / "settings.json", settings | arguments)
-        with _inside(project, parcel):
-            dataclasses.replace(pickle.loads(parcel.trial), path=run).execute()
+        with _inside(project, parcel), Reads(needs_users_code=True) as reads:
+            dataclasses.replace(pickle.loads(parcel.trial), path=run).execute_with(reads)
+        for journal in run.glob("inputs/*"):  # which name moved files by their places at home
+            journal.write_text(journal.read_text().replace(json.dumps(project.as_posix())[1:-1], ""))
         if not (run / "summary.json").exists():
             raise RunFailed("the trial left no summary")
         return {name: data for name, data in _read(run, run.rglob("*")).items() if name not in KEPT_AT_HOME}

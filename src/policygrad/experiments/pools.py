@@ -4,6 +4,7 @@ import queue
 from concurrent import futures
 from typing import Protocol
 
+from policygrad.envs.reads import Reads
 from policygrad.errors import RunFailed
 from policygrad.experiments.trials import Trial
 from policygrad.processes import SAVE_SECONDS, Child
@@ -23,8 +24,11 @@ class Pool(Protocol):
 
 
 class _Runner:
+    def __init__(self) -> None:
+        self._reads = Reads(needs_users_code=True).__enter__()  # before a request's unpickling imports that code
+
     def execute(self, trial: Trial) -> None:
-        trial.execute()
+        trial.execute_with(self._reads)
 
 
 class LocalPool:

@@ -13,7 +13,8 @@ from policygrad.errors import BadInput, RunFailed
 from policygrad.experiments.axes import Axis
 from policygrad.experiments.compare import compare
 from policygrad.experiments.executors import Executor
-from policygrad.experiments.trials import check_count, fingerprint, folder_name, label, seed_trials
+from policygrad.experiments.reuse import fingerprint, folder_for, share_traces
+from policygrad.experiments.trials import check_count, folder_name, label, seed_trials
 from policygrad.runs.files import strict_json, write_atomically
 from policygrad.runs.groups import Group, common_measure, common_metric, final_figure
 from policygrad.runs.outputs import check_replaceable
@@ -36,12 +37,14 @@ def sweep(
     for name in (axis.setting for axis in vary):
         if all(plan.why_unused(name) for plan in plans):
             raise BadInput(f"{plans[0].why_unused(name)}. Vary another setting.")
+    share_traces(plans)
     cells: dict[str, tuple[dict[str, Any], Plan]] = {}
     for plan in plans:
         change, name = {axis.name: axis.value_in(plan.settings) for axis in vary}, _cell_name(vary, plan)
         is_taken = name in cells and cells[name][0] != change  # as by a path that differs only in its slashes
         cells[f"{name}-{fingerprint(plan)}" if is_taken else name] = change, plan
-    folder = out or Path("runs", folder_name(f"sweep-{plans[0].task.name}-{'-'.join(names)}-{fingerprint(*plans)}"))
+    name = folder_name(f"sweep-{plans[0].task.name}-{'-'.join(names)}-{fingerprint(*plans)}")
+    folder = out or folder_for(Path("runs", name), plans[0])
     check_replaceable(folder / "sweep.json", "Choose another --out.")
 
     def train(place: Path, chosen: Sequence[str], numbers: range) -> dict[str, Group]:

@@ -2,17 +2,18 @@
 
 import contextlib
 import dataclasses
-import hashlib
-import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from policygrad.envs.identity import file_sha256
 from policygrad.envs.named_code import NamedCode
+from policygrad.envs.reads import Reads, file_digest
+from policygrad.envs.records import reads_of
 from policygrad.envs.source import Source
 from policygrad.errors import BadInput, PolicygradError
+from policygrad.experiments.reuse import plan_tasks, record_trace, same_environment, traced_reads
 from policygrad.runs.folder import Busy, RunFolder, is_run
+from policygrad.runs.inputs import journal_of
 from policygrad.training.plan import Plan
 
 MAX_TRIALS = 10_000
@@ -23,16 +24,20 @@ class Trial:
     path: Path
     source: Source
     plot: bool = True
-    code: Mapping[Path, str] = dataclasses.field(default_factory=dict)
+    code: Mapping[Path, str | None] = dataclasses.field(default_factory=dict)
     """The hash of each file that the trial's process will import, as it was when the trial was planned."""
     named_code: NamedCode = dataclasses.field(default_factory=dict)
+    data: frozenset[str] = frozenset()
+    """The files and patterns that its environments are known to read."""
 
     @classmethod
     def of(cls, path: Path, plan: Plan, plot: bool = True) -> "Trial":
         source, files = plan.task.source, set(plan.task.identity.modules.values())
-        if getattr(source.given, "__module__", None) == "__main__":
+        if source.is_in_script:
             files -= {source.file}  # a script's classes travel by value
-        return cls(path, source, plot, {file: file_sha256(file) for file in files}, plan.code)
+        known = (reads_of(task).entries | traced_reads(task) for task in plan_tasks(plan))
+        data = frozenset(name for entries in known for (_, name), digest in entries.items() if digest)
+        return cls(path, source, plot, {file: file_digest(str(file)) for file in files}, plan.code, data)
 
     @property
     def run(self) -> RunFolder:
@@ -43,7 +48,7 @@ class Trial:
         return self.run.summary.get("status") == "finished"
 
     def check_unedited(self) -> None:
-        if edited := [file for file, digest in self.code.items() if file_sha256(file) != digest]:
+        if edited := [file for file, digest in self.code.items() if file_digest(str(file)) != digest]:
             raise BadInput(f"{edited[0]} was edited while this run waited for its turn. Start again.")
 
     def execute(self) -> None:
@@ -54,6 +59,15 @@ class Trial:
             if self.run.summary.get("status") != "failed":
                 self.fail(str(error))
         self.draw()
+
+    def execute_with(self, reads: Reads) -> None:
+        """`reads` has all that the user's code has read in this process, of which a module may have kept anything."""
+        reads.keep_in(journal_of(self.run, "process"), self.source.home)
+        try:
+            self.execute()
+        finally:
+            reads.settle()
+            reads.journal = None
 
     def train(self) -> None:
         from policygrad.training import jobs
@@ -75,28 +89,27 @@ class Trial:
 
 def seed_trials(plan: Plan, folder: Path, seeds: Iterable[int], plot: bool = True) -> list[Trial]:
     """One run folder per seed. Those that exist are kept, as long as they are the same experiment."""
-    trial, trials = Trial.of(folder, plan, plot), []
+    paths = []
     for seed in seeds:
         path = folder.resolve() / f"seed-{seed}"
         seeded = dataclasses.replace(plan, settings=plan.settings.changed(seed=seed))
         if is_run(path) and _never_began(failed := RunFolder(path)):
             failed.remove()
-        run = RunFolder(path) if is_run(path) else seeded.create(path)
-        old, new = run.settings.model_dump(), seeded.settings.model_dump()
-        differing = [name for name in new if old[name] != new[name]]
-        if not same_environment(run, plan):
-            differing.append("environment")
-        if differing:
-            raise BadInput(f"{folder} holds runs with another {differing[0]}, and they are kept. Choose another --out.")
-        trials.append(dataclasses.replace(trial, path=path))
-    return trials
+        if is_run(path):
+            _check_same(RunFolder(path), seeded, folder)
+        else:
+            record_trace(seeded.create(path), plan)
+        paths.append(path)
+    trial = Trial.of(folder, plan, plot)
+    return [dataclasses.replace(trial, path=path) for path in paths]
 
 
-def same_environment(run: RunFolder, plan: Plan) -> bool:
-    """Whether a run is known to have trained, from its first step, in the plan's environment."""
-    record, switched = run.info["env"], any("env" in change["settings"] for change in run.info["changes"])
-    recorded = record["name"], record["sha256"], run.info["code_sha256"]
-    return not switched and recorded == (plan.task.name, plan.task.identity.sha256, plan.code_sha256)
+def _check_same(run: RunFolder, plan: Plan, folder: Path) -> None:
+    old, new = run.settings.model_dump(), plan.settings.model_dump()
+    differing = [name for name in new if old[name] != new[name]]
+    if differing or not same_environment(run, plan):
+        what = differing[0] if differing else "environment, or one whose data or seeded steps differ"
+        raise BadInput(f"{folder} holds runs with another {what}, and they are kept. Choose another --out.")
 
 
 def _never_began(run: RunFolder) -> bool:
@@ -106,13 +119,6 @@ def _never_began(run: RunFolder) -> bool:
 def check_count(seeds: int, groups: int = 1) -> None:
     if not 1 <= seeds * groups <= MAX_TRIALS:
         raise BadInput(f"That makes {seeds * groups:,} runs, and the limit is 1 to {MAX_TRIALS:,}. Change --seeds.")
-
-
-def fingerprint(plan: Plan, *others: Plan) -> str:
-    """A short name for an experiment, whatever its seed. Other plans add their environments to it."""
-    environments = sorted({each.task.identity.sha256 + each.code_sha256 for each in (plan, *others)})
-    facts = plan.settings.model_dump(exclude={"seed"}), plan.task.name, environments
-    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:6]
 
 
 def label(changes: Mapping[str, Any]) -> str:

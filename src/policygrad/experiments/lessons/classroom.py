@@ -10,7 +10,8 @@ import numpy as np
 from policygrad import stats
 from policygrad.errors import RunFailed
 from policygrad.experiments.executors import Executor
-from policygrad.experiments.trials import fingerprint, folder_name, seed_trials
+from policygrad.experiments.reuse import fingerprint
+from policygrad.experiments.trials import folder_name, seed_trials
 from policygrad.report import figures
 from policygrad.runs.groups import Group
 from policygrad.training.plan import Plan

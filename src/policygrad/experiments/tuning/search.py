@@ -85,6 +85,7 @@ class Search:
             plot=False,
             code=self._code.code,
             named_code=plan.code,
+            data=self._code.data,
             first_episode=job.seed % 2**40 * EPISODES_PER_SEED if job.stage == "verdict" else SEARCH_EPISODES,
             episodes=episodes,
             bars=self._bars() if is_new and not self.record.candidates[job.candidate].move else (),

@@ -14,12 +14,14 @@ import filelock
 
 from policygrad.errors import BadInput
 from policygrad.experiments.executors import Executor
-from policygrad.experiments.trials import fingerprint, folder_name
+from policygrad.experiments.reuse import fingerprint, folder_for, same_data
+from policygrad.experiments.trials import folder_name
 from policygrad.experiments.tuning import record as records
 from policygrad.experiments.tuning.conclusion import conclude
 from policygrad.experiments.tuning.proposals import Proposer
 from policygrad.experiments.tuning.record import Changes, Record
 from policygrad.experiments.tuning.search import TRIALS, Search, run_path
+from policygrad.runs import inputs
 from policygrad.runs.files import writing
 from policygrad.runs.folder import Busy, check_free
 from policygrad.training.plan import Plan
@@ -50,11 +52,11 @@ def tune(request: Request, out: Path | None, executor: Executor, show: Callable[
     base = request.plan_with({})
     facts = fingerprint(base), base.settings.seed, sorted(request.fixed)
     experiment = hashlib.sha256(repr(facts).encode()).hexdigest()[:6]
-    folder = out or Path("runs", folder_name(f"tune-{base.task.name}-{experiment}"))
+    folder = out or folder_for(Path("runs", folder_name(f"tune-{base.task.name}-{experiment}")), base)
     fresh = Record(experiment=experiment, minutes=request.minutes, steps=base.settings.steps)
     if not Proposer(fresh, base, request.plan_with, request.fixed).propose():
         raise BadInput("Every setting that tune searches is fixed. Leave out those that it may change.")
-    with _owning(folder, fresh) as record:
+    with _owning(folder, fresh, same_data(folder, base)) as record:
         was_finished = record.finished
         proposer = Proposer(record, base, request.plan_with, request.fixed)
         if not was_finished:
@@ -89,6 +91,8 @@ def _search(
         raise
     finally:
         pool.close(save=is_interrupted)
+    for journal in (folder / TRIALS).glob("*/inputs/*.jsonl"):  # the trials go, and what they read stays
+        inputs.append(folder / "inputs" / journal.name, {**inputs.read(journal)})
     for job in record.jobs:
         if not job.outcome:
             shutil.rmtree(run_path(folder, record, job), ignore_errors=True)
@@ -98,7 +102,7 @@ def _search(
 
 
 @contextlib.contextmanager
-def _owning(folder: Path, fresh: Record) -> Iterator[Record]:
+def _owning(folder: Path, fresh: Record, has_same_data: bool) -> Iterator[Record]:
     """The folder's record, which is `fresh` unless the same search began there before."""
     if not (folder / records.FILE).exists():
         check_free(folder)
@@ -111,10 +115,12 @@ def _owning(folder: Path, fresh: Record) -> Iterator[Record]:
             raise Busy(f"Another process is searching in {folder}. Wait for it, or stop it first.") from None
     try:
         record = Record.load(folder)
-        if record.experiment != fresh.experiment and not record.outcomes():  # it failed, and the user has mended that
+        is_same = record.experiment == fresh.experiment and has_same_data
+        if not is_same and not record.outcomes():  # it failed, and the user has mended that
             record = fresh
-            shutil.rmtree(folder / TRIALS, ignore_errors=True)
-        if record.experiment != fresh.experiment:
+            for part in (TRIALS, "inputs"):
+                shutil.rmtree(folder / part, ignore_errors=True)
+        elif not is_same:
             raise BadInput(
                 f"{folder} holds a search with another environment or other settings, and it is kept. "
                 "Choose another --out."
