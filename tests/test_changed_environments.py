@@ -90,11 +90,11 @@ def test_a_module_is_imported_again_when_its_data_changes():
 
 
 def test_data_of_a_module_that_the_user_imported(seen_changed, monkeypatch):
-    environment("PAY = load('data/pay.csv')")
+    environment("PAY = load('data/pay.csv'); LOG = open('log', 'a')", reset="print(1, file=LOG, flush=True)")
     monkeypatch.syspath_prepend(Path.cwd())
     monkeypatch.delitem(sys.modules, "task", raising=False)
     run = policygrad.train(importlib.import_module("task").Task, **TINY)
-    assert not seen_changed(run)
+    assert not any(seen_changed(run) for _ in range(2))
     write("data/pay.csv", "2")
     assert seen_changed(run)
 

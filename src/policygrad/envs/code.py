@@ -61,9 +61,10 @@ def source_digest(file: Path) -> str:
 
 
 def import_time_texts(file: Path) -> set[str]:
-    """The texts outside a file's functions."""
+    """The texts in a file's assignments outside functions, unless they open something for writing."""
     statements = (part for each in _on_import(file) for part in (each.body if type(each) is ast.ClassDef else [each]))
-    return {text for each in statements if not isinstance(each, ast.FunctionDef) for text in texts(each)}
+    found = (texts(each) for each in statements if isinstance(each, ast.Assign | ast.AnnAssign | ast.With))
+    return {text for some in found if not some & {"a", "w", "ab", "wb"} for text in some}
 
 
 def _on_import(file: Path) -> list[ast.stmt]:

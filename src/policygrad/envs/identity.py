@@ -115,7 +115,7 @@ class Identity:
         return None
 
     def _definition(self, value: Any) -> Any:
-        module = sys.modules.get(value.__module__)
+        module: Any = sys.modules.get(value.__module__)
         in_file = module is not None and self._add_module(module)
         is_library = in_file and file_of(module) not in self.modules.values()
         named = functools.reduce(lambda owner, name: getattr(owner, name, None), value.__qualname__.split("."), module)

@@ -50,7 +50,8 @@ class Reads:
         self._listings: dict[str, list[str]] = {}
         self._writes: Counter[str] = Counter()
         self._made: set[str] = set()
-        self._logs: set[str] = set()
+        self.logs: set[str] = set()
+        """The files that were appended to, by their paths and as the code spells them."""
 
     def __enter__(self) -> "Reads":
         _install_hook()
@@ -67,7 +68,7 @@ class Reads:
         inputs.append(journal, stored(self.entries, home))
 
     def include(self, earlier: "Reads") -> None:
-        for name in ("entries", "_names", "_versions", "_listings"):
+        for name in ("entries", "_names", "_versions", "_listings", "_writes", "_made", "logs"):
             setattr(self, name, getattr(earlier, name) | getattr(self, name))
 
     def read(self, name: str) -> None:
@@ -84,7 +85,7 @@ class Reads:
             self._made.add(path)
             self._versions.get(path, []).clear()
         if appends:
-            self._logs.add(path)
+            self.logs.update((path, name))
         self._writes[path] += 1
         self._note("named", path, None)
         self._judge(path)
@@ -104,8 +105,11 @@ class Reads:
             now = file_digest(path)
             is_steady = self._versions[path] in ([], [now]) and not self._is_output(path)  # a cache, or a database
             self._note(
-                "file", path, now if is_steady else None if path in self._made or path in self._logs else UNSTEADY
+                "file", path, now if is_steady else None if path in self._made or path in self.logs else UNSTEADY
             )
+        for (kind, name), digest in list(self.entries.items()):
+            if kind == "named" and digest and digest != file_digest(path := self._path(name)):
+                self._note(kind, path, None)  # written through a handle, or by another program
         for pattern, found in list(self._listings.items()):
             self._judge_listing(pattern, found)
 
@@ -131,7 +135,7 @@ class Reads:
             self._note("list", kind, UNSTEADY if fnmatch.filter(self._writes, kind) else list_digest(matches(kind)))
 
     def _is_output(self, path: str) -> bool:
-        return path in self._logs or (path in self._made and self._writes[path] > 1)
+        return path in self.logs or (path in self._made and self._writes[path] > 1)
 
     def _path(self, name: str) -> str:
         path = os.path.abspath(name)
@@ -238,14 +242,16 @@ def _hook(event: str, arguments: tuple[Any, ...]) -> None:
         return
     _in_hook.add(me)  # hashing a file opens it too
     try:
-        with contextlib.suppress(Exception):  # which would be raised in the user's code
-            thread = threading.current_thread()
-            watching = {_started[thread]} if thread in _started else set()
-            for owner, blocks in list(_open.items()):
-                watching.update(reads for reads, before in blocks if owner == me or thread not in before)
-            if watching and (caller := _caller(sys._getframe(1), is_listing=event in LIST_EVENTS)):
-                for reads in (each for each in watching if caller == "user" or not each.needs_users_code):
-                    _report(reads, event, *arguments)
+        thread = threading.current_thread()
+        watching = {_started[thread]} if thread in _started else set()
+        for owner, blocks in list(_open.items()):
+            watching.update(reads for reads, before in blocks if owner == me or thread not in before)
+        watching = {reads for reads in watching if str(arguments[0]) not in reads.logs}
+        if watching and (caller := _caller(sys._getframe(1), is_listing=event in LIST_EVENTS)):
+            for reads in (each for each in watching if caller == "user" or not each.needs_users_code):
+                _report(reads, event, *arguments)
+    except Exception:
+        return  # or it would be raised in the user's code
     finally:
         _in_hook.remove(me)
 
