@@ -225,7 +225,7 @@ def test_a_sweep_trains_anew_after_a_late_file_changed():
 
 @pytest.mark.slow
 def test_seeded_steps_show_what_opens_no_file_in_python():
-    env = environment(made="self.pay = os.stat('data/' + 'pay.csv').st_size")
+    env = environment(made=f"self.pay = os.stat({NAME}).st_size")
     policygrad.train_seeds(env, 1, out="group", **TINY)
     write("data/pay.csv", "100")
     with pytest.raises(BadInput, match="another environment"):
