@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from policygrad.experiments.executors import Executor
-from policygrad.experiments.trials import Trial, fingerprint, folder_name, seed_trials
+from policygrad.experiments.reuse import fingerprint
+from policygrad.experiments.trials import Trial, folder_name, seed_trials
 from policygrad.runs.groups import Group
 from policygrad.runtime import cores
 from policygrad.training.plan import Plan

@@ -137,7 +137,7 @@ def test_a_moved_or_changed_file():
     Path("env.py").rename("moved.py")
     assert "--env" in cli("eval", run, status=2).stderr
     assert policygrad.load(run).act([0.0]) == 1
-    Path("moved.py").write_text(Path("moved.py").read_text() + "# edited\n")
+    Path("moved.py").write_text(Path("moved.py").read_text() + "EDITED = True\n")
     assert "has changed" in cli("eval", run, "--env", "moved.py:Plain").stderr
 
 

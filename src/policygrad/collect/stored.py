@@ -16,9 +16,8 @@ from policygrad.runs.folder import RunFolder
 def load_stored(
     run: RunFolder, saved: Saved, env: Any, env_args: Mapping[str, Any] | None = None
 ) -> tuple[Policy, Task, int]:
-    """The policy, its task, and the step cap of an episode. `env_args` replace some of the run's."""
-    settings = run.settings.changed(env_args=run.settings.env_args | dict(env_args or {}))
-    policy, task = Policy.from_saved(saved), open_recorded(run, env, settings)
+    """The policy, its task, and the step cap of an episode. `env_args` are those given on this command."""
+    policy, task = Policy.from_saved(saved), open_recorded(run, env, arguments=env_args)
     policy.check_fits(task.observations, task.actions, task.name)
     closing = run.summary.get("evaluation", {})
     cap = closing.get("step_cap", STEP_CAP)

@@ -14,6 +14,7 @@ from policygrad.envs.copying import layers
 from policygrad.envs.figures import figures_of
 from policygrad.envs.generators import Generators, seed_own_generators
 from policygrad.envs.gym_vector import MODES, PartialReset, entry_of, info_of, row_of
+from policygrad.envs.reads import watched
 from policygrad.envs.task import Task
 from policygrad.envs.vector import EpisodeEnd, TimeStep
 from policygrad.envs.watchdog import Watchdog
@@ -50,6 +51,7 @@ class LockstepVectorEnv:
         """Whether a copy may spend a step on its reset."""
         return self._mode in (AutoresetMode.NEXT_STEP, None)
 
+    @watched
     def reset(self, seeds: Sequence[int]) -> TimeStep:
         """All copies are reset. Unless they are single environments, they share the first seed."""
         each = [*seeds, *range(seeds[-1] + 1, seeds[-1] + 1 + self.num_envs - len(seeds))]
@@ -58,6 +60,7 @@ class LockstepVectorEnv:
         self._reset(each)
         return TimeStep(self._observations, np.zeros(self.num_envs), ())
 
+    @watched
     def step(self, actions: Sequence[Any], active: Sequence[int]) -> TimeStep:
         self._steps += 1
         with self._calling():

@@ -49,7 +49,8 @@ def _adapted(task: Task, env: Any, timeout: float) -> VectorEnv:
 @contextlib.contextmanager
 def gymnasium_vector_env(task: Task) -> Iterator[Any]:
     """The user's own object, so that its wrappers keep what they learn. While that is in use, a copy of it."""
-    env = task.source.make(task.arguments, original=True)
+    with task.reads:
+        env = task.source.make(task.arguments, original=True)
     is_taken = id(env.unwrapped) in _in_use
     env = _copy(task.name, env) if is_taken else env
     _in_use.add(id(env.unwrapped))

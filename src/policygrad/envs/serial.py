@@ -11,6 +11,7 @@ from policygrad.envs import faults
 from policygrad.envs.faults import LARGEST, NoSecondCopy
 from policygrad.envs.figures import figures_of
 from policygrad.envs.generators import Generators, seed_own_generators
+from policygrad.envs.reads import watched
 from policygrad.envs.task import Task, close_quietly
 from policygrad.envs.vector import EpisodeEnd, TimeStep
 from policygrad.envs.watchdog import Watchdog
@@ -45,6 +46,7 @@ class SerialVectorEnv:
         """Each copy's place among the masks, once a task with one Discrete action has given any."""
         self._steps = [0] * num_envs
 
+    @watched
     def reset(self, seeds: Sequence[int]) -> TimeStep:
         with self._generators:
             for index, seed in enumerate(seeds):
@@ -53,6 +55,7 @@ class SerialVectorEnv:
                 self._reset(index, seed)
         return TimeStep(self._observations, self._rewards, ())
 
+    @watched
     def step(self, actions: Sequence[Any], active: Sequence[int]) -> TimeStep:
         ends, generators, watchdog, rewards = [], self._generators, self._watchdog, self._rewards
         envs, writers, steps, takes_turns = self.envs, self._writers, self._steps, generators.needs_turns
@@ -90,8 +93,10 @@ class SerialVectorEnv:
 
     def close(self) -> None:
         self._watchdog.close()
-        for env in self.envs if self._closes else []:
-            close_quietly(env)
+        with self.task.reads:
+            for env in self.envs if self._closes else []:
+                close_quietly(env)
+        self.task.reads.settle()
 
     def _make_copies(self) -> None:
         with self._generators:

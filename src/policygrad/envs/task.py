@@ -1,7 +1,7 @@
 """An environment as the trainer sees it: how to make a copy, what its spaces mean, and whether it compiles."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from policygrad.envs.copying import layers
 from policygrad.envs.identity import Identity
 from policygrad.envs.jax_env import AsGymnasium, JaxEnv
 from policygrad.envs.patches import CLASSIC_CONTROL, in_entry_point
+from policygrad.envs.reads import Reads
 from policygrad.envs.source import Source
 from policygrad.envs.time_limit import ImposedLimit, declared_limit
 from policygrad.errors import BadInput, log
@@ -49,10 +50,13 @@ class Task:
     """Whether it is a goal task in Gymnasium-Robotics' form."""
     normalizing_wrapper: str | None = None
     """The name of a wrapper that scales observations or rewards by running statistics."""
+    reads: Reads = field(default_factory=Reads, compare=False)
+    """The files that its copies have opened. Whoever calls a copy does so inside `with task.reads`."""
 
     @classmethod
     def open(cls, source: Source, settings: Settings) -> "Task":
-        env = source.make(settings.env_args, settings.max_episode_steps, original=True)
+        with Reads() as reads:
+            env = source.make(settings.env_args, settings.max_episode_steps, original=True)
         try:
             is_vector, is_jax = isinstance(env, gym.vector.VectorEnv), isinstance(env, JaxEnv)
             observation_space, action_space = gym_vector.single_spaces(env) if is_vector else _spaces(env)
@@ -72,11 +76,15 @@ class Task:
             raise BadInput(f"Cannot use {source.name}: {error}.") from None
         finally:
             if not source.is_users(env):
-                close_quietly(env)
+                with reads:
+                    close_quietly(env)
+            reads.settle()
         imposed = settings.max_episode_steps
         copyable = is_vector or _is_copyable(source)
-        limits = imposed, imposed or declared
-        return cls(source, settings.env_args, *limits, *specs, is_jax, copyable, num_envs, has_goals, normalizing)
+        return cls(
+            *(source, settings.env_args, imposed, imposed or declared, *specs),
+            *(is_jax, copyable, num_envs, has_goals, normalizing, reads),
+        )
 
     @property
     def name(self) -> str:
@@ -84,12 +92,13 @@ class Task:
 
     @cached_property
     def identity(self) -> Identity:
-        return self.source.identity(self.arguments)
+        return self.source.identity()
 
     def make(self, **extra_arguments: Any) -> Any:
         """One copy with Gymnasium's interface, which truncates its episodes at the task's limit."""
         assert not self.num_envs
-        env = self.source.make(self.arguments | extra_arguments, self.imposed_limit, original=not self.copyable)
+        with self.reads:
+            env = self.source.make(self.arguments | extra_arguments, self.imposed_limit, original=not self.copyable)
         if self.is_jax:
             env = AsGymnasium(env)
             env.max_episode_steps = self.limit

@@ -52,20 +52,6 @@ def upgrade_info(info: dict[str, Any], run: Path) -> dict[str, Any]:
     return info | {"format": 2, "env": env, "traits": traits, "code": {}, "code_sha256": ""}
 
 
-def file_changed(record: dict[str, Any], file_sha256: str | None) -> bool | None:
-    """Whether the one file that it knew an environment by has changed. None for a newer record."""
-    if "files_sha256" in record:
-        return None
-    return file_sha256 is not None and record.get("file_sha256") not in (None, file_sha256)
-
-
-def continued_record(old: dict[str, Any], new: dict[str, Any], file_sha256: str | None) -> dict[str, Any]:
-    """A run that goes on in the same file keeps its identity, since no more is known of its first part."""
-    if old["name"] != new["name"] or file_changed(old, file_sha256) is not False:
-        return new
-    return {key: value for key, value in new.items() if key != "files_sha256"} | {"sha256": old["sha256"]}
-
-
 def upgrade_settings(settings: dict[str, Any], run: Path) -> dict[str, Any]:
     """The newer settings get values that change nothing. A picture that its perceptron read as numbers stays so."""
     network = "auto"

@@ -13,6 +13,7 @@ import numpy as np
 from policygrad.errors import BadInput
 from policygrad.runs.folder import RunFolder, RunPath, runs_in
 from policygrad.runs.history import History
+from policygrad.runs.inputs import read_other_data
 from policygrad.settings import Settings
 
 
@@ -119,6 +120,8 @@ def differences(groups: Sequence[Group]) -> dict[str, list[Any]]:
     values = {name: [settings.get(name) for settings in each] for settings in each for name in settings}
     differing = {name: seen for name, seen in values.items() if seen.count(seen[0]) < len(seen)}
     code = [(group.runs[0].info["env"]["sha256"] or "")[:8] for group in groups]
+    for index, group in enumerate(groups):
+        code[index] += " with other data" if read_other_data(groups[0].runs[0], group.runs[0]) else ""
     return differing | ({"env source": code} if "env" not in differing and len(set(code) - {""}) > 1 else {})
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from policygrad.audits.bench import Hang
 from policygrad.audits.run import QUICK_STEPS, Auditor, not_made, quick_audit
 from policygrad.audits.subject import Subject
+from policygrad.envs.records import reads_of
 from policygrad.envs.task import Task
 from policygrad.errors import describe, log
 from policygrad.processes import Child
@@ -24,7 +25,8 @@ _known: dict[tuple[str, int], Record] = {}
 def audit_runs(plan: Plan, runs: Iterable[RunFolder], steps_before: int = 0) -> None:
     """Give each run the audit of its environment. No copy may be open, as a simulator may allow only one."""
     task, steps = plan.task, allowance.for_audit(plan.settings.steps - steps_before)
-    facts = task.name, task.identity.sha256, task.arguments, task.limit
+    data = sorted(filter(None, reads_of(task).entries.values()))
+    facts = task.name, task.identity.sha256, task.arguments, task.limit, data
     key, shown = hashlib.sha256(repr(facts).encode()).hexdigest(), False
     for run in runs:
         if read_audit(run).get("env_sha256") == key:

@@ -13,6 +13,7 @@ from policygrad.algorithms.base import Algorithm
 from policygrad.collect.compiled import CompiledRunner, collect, draw_seeds
 from policygrad.collect.runner import Collected
 from policygrad.envs.jax_vector import JaxCopies
+from policygrad.envs.records import recording
 from policygrad.errors import RunFailed
 from policygrad.programs import Program
 from policygrad.runs.checkpoints import latest_checkpoint
@@ -33,6 +34,7 @@ def train_together(runs: Sequence[RunFolder], plans: Sequence[Plan]) -> None:
         signals, trainers = stack.enter_context(Signals()), []
         for run, plan in zip(runs, plans):
             stack.enter_context(run.locked())
+            stack.enter_context(recording(run, plan.task, plan.held_out))
             trainers.append(stack.enter_context(Trainer.open(run, plan, latest_checkpoint(run.path, set_aside=True))))
             trainers[-1].take_up(rehearsed if run is runs[0] else 0)
             trainers[-1].imitate_if_due()

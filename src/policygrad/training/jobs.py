@@ -8,7 +8,7 @@ from typing import Any
 
 from policygrad.collect.same_network import check_same_network
 from policygrad.envs.named_code import NamedCode, without_objects
-from policygrad.envs.records import files_changed, updated_record
+from policygrad.envs.records import environment_changed, recording, updated_record
 from policygrad.envs.source import Source
 from policygrad.errors import BadInput, RunFailed
 from policygrad.inference.policy import Policy, Saved
@@ -38,7 +38,7 @@ def start(plan: Plan, path: Path | None, watchers: Watchers = _unwatched, cores:
     new_parents = [folder for folder in (path.parents if path else [RUNS]) if not folder.exists()]
     run = plan.create(path or fresh_path(plan.task.name, plan.settings.algo))
     try:
-        with run.locked(), network_threads(plan, cores):
+        with run.locked(), network_threads(plan, cores), recording(run, plan.task, plan.held_out):
             rehearsed = rehearse(plan)
             audit_runs(plan, [run])
             with Trainer.open(run, plan) as trainer:
@@ -79,6 +79,7 @@ def resume(
                 return steps
             with _undone_if_no_step(trainer):
                 _record(run, plan, env, steps)
+                stack.enter_context(recording(run, plan.task, plan.held_out))
                 run.write_summary(None)
                 trainer.take_up(rehearsed)
                 trainer.watch(*watchers(run))
@@ -127,7 +128,7 @@ def _record(run: RunFolder, plan: Plan, env: Any, steps: int) -> None:
     else:
         records = plan.records(run.path)
         records |= {} if plan.code_sha256 == run.info["code_sha256"] else {"code_sha256": None}
-        records |= {"env_changed_at": steps} if files_changed(run.info["env"], plan.task) else {}
+        records |= {"env_changed_at": steps} if environment_changed(run, plan.task) else {}
         run.change(plan.settings, updated_record(run, plan.task), steps, records)
 
 

@@ -12,7 +12,7 @@ from policygrad.collect.acting import policy_graph
 from policygrad.envs import named_code
 from policygrad.envs.addresses import check_arguments, record_address
 from policygrad.envs.named_code import NamedCode
-from policygrad.envs.records import open_recorded, record_task
+from policygrad.envs.records import is_recorded, open_recorded, record_task
 from policygrad.envs.source import Source
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput, import_extra, log, shell
@@ -24,7 +24,7 @@ from policygrad.training import compatibility, decisions, defaults, start
 from policygrad.training.limits import check_limits
 
 FIXED_FOR_A_RUN = (
-    *(*POLICY_SHAPE, "algo", "seed", "num_envs", "env_args", "initial_spread", "replay_size", "hindsight"),
+    *(*POLICY_SHAPE, "algo", "seed", "num_envs", "initial_spread", "replay_size", "hindsight"),
     *("start_from", "imitate", "imitate_steps"),
 )
 
@@ -53,7 +53,8 @@ class Plan:
         flags, earlier = start.without_policy(flags)
         flags, code = named_code.without_objects(flags)
         stored = RunFolder(config.parent) if config and is_run(config.parent) else None
-        amended = _amendments(stored, config, flags) if stored and config else {}
+        own_settings = stored if stored and stored.is_ours and config and config.name == "settings.json" else None
+        amended = _amendments(own_settings, flags) if own_settings else {}
         resolved = resolve(amended | flags, config, preset, source.name if source.spec else None)
         settings, kind = resolved.settings, algorithm_named(resolved.settings.algo)
         for name in flags:
@@ -62,6 +63,8 @@ class Plan:
                 log.warning(f"{reason}.")
         if stored:  # it may be a stranger's
             code |= _code_of(stored, settings, skip=flags)
+        if own_settings and not is_recorded(own_settings, source):
+            settings = settings.changed(env_args=flags.get("env_args", {}))
         inherited: dict[str, Any] = {}
         if settings.start_from:
             if earlier is None:
@@ -76,8 +79,8 @@ class Plan:
             fitted.insert(0, Decision("preset", resolved.preset, "that is the environment's id"))
         plan = cls.checked(task, settings, resolved.preset, code, resolved.chosen, earlier, fitted)
         compatibility.check_no_normalizing_wrapper(task, plan.held_out)
-        if stored and config and config.name == "settings.json":  # which lists every setting, chosen or not
-            return dataclasses.replace(plan, chosen=frozenset([*stored.info["chosen"], *flags]))
+        if own_settings:  # which list every setting, chosen or not
+            return dataclasses.replace(plan, chosen=frozenset([*own_settings.info["chosen"], *flags]))
         return plan
 
     @classmethod
@@ -125,9 +128,9 @@ class Plan:
         """A stored run with some settings changed. Each change is applied or refused."""
         changes, objects = named_code.without_objects({canonical(name): value for name, value in changes.items()})
         old, onward = run.settings, f"Begin a new one, with --start-from {shell(run.path)}."
-        for name in ("env_args", "eval_env_args"):
-            if isinstance(changes.get(name), dict):
-                changes[name] = getattr(old, name) | changes[name]
+        arguments = old.changed(env_args=changes.pop("env_args", {})).env_args
+        if isinstance(changes.get("eval_env_args"), dict):
+            changes["eval_env_args"] = old.eval_env_args | changes["eval_env_args"]
         new = old.changed(**changes)
         if "endless_lr_factor" not in run.info["chosen"]:
             new = old.changed(**with_rates_as_given(changes))
@@ -137,7 +140,10 @@ class Plan:
                 raise BadInput(f"{name} cannot change within a run. {onward}")
             if reason := run.why_unused(name, new):
                 raise BadInput(f"{reason}. Leave it out.")
-        task = open_recorded(run, env, new)
+        task = open_recorded(run, env, new, arguments)
+        if task.arguments != old.env_args and (env is None or is_recorded(run, task.source)):
+            raise BadInput(f"env_args cannot change within a run. {onward}")
+        new = new.changed(env_args=task.arguments)
         pinned = new.model_copy(update={"backend": run.info["backend"]}) if new.backend == "auto" else new
         if pinned.backend != run.info["backend"] or (pinned.backend == "compiled" and new.worker_count):
             raise BadInput(f"The back end is {run.info['backend']}, and cannot change within a run. {onward}")
@@ -174,9 +180,7 @@ class Plan:
     @property
     def code_sha256(self) -> str:
         """The identity of the code of the network and the controllers, and of the evaluation environment."""
-        identities = [
-            self.code[name].identity({}) for name in ("network", *named_code.CONTROLLERS) if name in self.code
-        ]
+        identities = [self.code[name].identity() for name in ("network", *named_code.CONTROLLERS) if name in self.code]
         identities += [self.held_out.identity] if self.held_out else []
         return hashlib.sha256("".join(each.sha256 for each in identities).encode()).hexdigest() if identities else ""
 
@@ -209,11 +213,9 @@ class Plan:
         return {"code": records, "chosen": sorted(self.chosen), "decided": [each._asdict() for each in self.decided]}
 
 
-def _amendments(run: RunFolder, config: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
+def _amendments(run: RunFolder, flags: Mapping[str, Any]) -> dict[str, Any]:
     """What differs from the file when a run's own settings are the config."""
-    if config.name != "settings.json" or not run.is_ours:
-        return {}
-    written, meant = read_config(config), run.recorded_settings
+    written, meant = read_config(run.path / "settings.json"), run.recorded_settings
     migrated = {name: meant[name] for name in written.keys() & meant.keys() if meant[name] != written[name]}
     return migrated | ({} if "endless_lr_factor" in run.info["chosen"] else with_rates_as_given(flags))
 

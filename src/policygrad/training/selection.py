@@ -39,7 +39,7 @@ class Best(NamedTuple):
     steps: int
     score: float | None = None
     terms: list[Any] | None = None
-    """What the score was measured by, and on which environment. Under other terms it is measured again."""
+    """What the score was measured by. Under other terms it is measured again."""
 
 
 class Schedule(NamedTuple):
@@ -121,7 +121,7 @@ class Selector:
     ) -> Evaluation | None:
         """None if it must wait: for the run to afford it, or for the end of the episodes that it would cut short."""
         settings, (episodes, cap, usual_steps) = self._settings, self._size(longest)
-        terms = [settings.best_by, settings.eval_env, settings.eval_env_args, episodes, cap, self._task.identity.sha256]
+        terms = [settings.best_by, settings.eval_env, settings.eval_env_args, episodes, cap]
         agents = [agent, *([best.agent] if best and best.terms != terms else [])]
         left = allowance.for_selection(steps if is_last else settings.steps) - schedule.env_steps
         most_steps = math.inf if settings.eval_every else left

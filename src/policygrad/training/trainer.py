@@ -201,7 +201,10 @@ class Trainer:
         """Before the first update here. If the environment has changed, the rewards so far may no longer hold."""
         progress = self.progress
         progress.scoring_steps += rehearsed_steps
-        if self.run.info.get("env_changed_at", -1) < progress.steps:
+        has_changed = self.run.info.get("env_changed_at", -1) >= progress.steps
+        if progress.best and (has_changed or self.envs or self.plan.held_out):  # a Python one may change unseen
+            progress.best = progress.best._replace(terms=None)
+        if not has_changed:
             return
         progress.episodes.recent = []
         if self.buffer.held:
