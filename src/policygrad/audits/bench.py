@@ -49,7 +49,7 @@ class Hang(EnvironmentFault):
 class Bench:
     def __init__(self, subject: Subject, budget: Budget) -> None:
         self.subject, self.budget = subject, budget
-        self.has_masks = self._has_second_copy = self._is_fresh = False
+        self._has_second_copy = self._is_fresh = False
         self._make_seconds = 0.0
         self.env = self._make(0)
         self._watchdog = Watchdog(subject.name, subject.timeout)
@@ -139,7 +139,7 @@ class Bench:
             if steer:
                 action = steer(step, rows[-1], mask)
             if mask is not None:
-                action, self.has_masks = controls.legal(action, mask, step), True
+                action = controls.legal(action, mask, step)
             actions.append(action)
             self.budget.env_steps += 1
             observation, reward, terminated, truncated, info = env.step(controls.decode(action))

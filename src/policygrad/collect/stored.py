@@ -24,7 +24,7 @@ def load_stored(
     # Episodes that all ended in the closing evaluation may be longer on other data, and must not be cut for that.
     is_elsewhere = env is not None or bool(env_args)
     cap = max(cap, STEP_CAP) if is_elsewhere or not closing.get("cut_episodes") else cap
-    return policy, task, reachable_limit(task.limit, settings.steps) or cap
+    return policy, task, reachable_limit(task.limit, run.settings.steps) or cap
 
 
 @contextlib.contextmanager

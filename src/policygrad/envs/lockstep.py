@@ -40,7 +40,7 @@ class LockstepVectorEnv:
         self._mode, self._steps = _mode_to_follow(env), 0
         self._reset_keys: set[str] = set()
         self._finals_like_starts: set[bytes] = set()
-        self._observations, self._everyone = task.observations.empty(self.num_envs), range(self.num_envs)
+        self._observations = task.observations.empty(self.num_envs)
         self._mask_in_observation = masks.in_observation(task.observations.space, task.actions)
         self._mask_method = _mask_method(env) if task.actions.counts else None
         self._generators, self._watchdog = Generators(1, 0), Watchdog(task.name, timeout)

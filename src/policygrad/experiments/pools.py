@@ -1,6 +1,7 @@
 """Workers that take one trial after another, so that each imports and compiles once."""
 
 import queue
+import time
 from concurrent import futures
 from typing import Protocol
 
@@ -8,6 +9,9 @@ from policygrad.envs.reads import Reads
 from policygrad.errors import RunFailed
 from policygrad.experiments.trials import Trial
 from policygrad.processes import SAVE_SECONDS, Child
+
+# For trials that a deadline stops, to close their environments.
+CLOSING_SECONDS = 1
 
 
 class Pool(Protocol):
@@ -20,7 +24,7 @@ class Pool(Protocol):
         """A trial that has ended, well or badly, or None once the time is up."""
 
     def close(self, save: bool = True) -> None:
-        """Stop the trials that still train. With `save`, they may first write a checkpoint."""
+        """Stop the trials that still train. With `save`, they get the time to write a checkpoint."""
 
 
 class _Runner:
@@ -54,10 +58,11 @@ class LocalPool:
     def close(self, save: bool = True) -> None:
         self._stopping = True
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for child in self._children if save else ():
-            child.terminate()
         for child in self._children:
-            child.close(SAVE_SECONDS if save else 0)
+            child.terminate()
+        deadline = time.monotonic() + (SAVE_SECONDS if save else CLOSING_SECONDS)
+        for child in self._children:
+            child.close(max(deadline - time.monotonic(), 0))
 
     def _spawn(self) -> None:
         child = Child(_Runner)

@@ -80,7 +80,8 @@ class TuningTrial(Trial):
         """The closing evaluation will not do: it is short, and plays the same episodes in every run."""
         plan, policy = Plan.resumed(run, self.source, {}, self.named_code), Policy.from_saved(read_policy(run.path))
         task, settings = plan.held_out or plan.task, plan.settings
-        cap = task.limit or min(max(settings.steps // 5, SHORTEST_CAP), evaluate.STEP_CAP)
+        limit = evaluate.reachable_limit(task.limit, settings.steps)
+        cap = limit or min(max(settings.steps // 5, SHORTEST_CAP), evaluate.STEP_CAP)
         rounds: list[evaluate.Episodes] = []
         with open_vector_env(task, min(ROUND, settings.num_envs), settings) as envs:
             for first in range(self.first_episode, self.first_episode + MOST_EPISODES, ROUND):
