@@ -63,27 +63,26 @@ def cache_folder() -> Path:
     return Path(os.environ.get("POLICYGRAD_CACHE") or platformdirs.user_cache_dir("policygrad"))
 
 
-def user_governs_cache() -> bool:
-    """Whether the user has set up JAX's cache, or turned it off. That is left as it is."""
+@contextlib.contextmanager
+def caching() -> Iterator[None]:
+    """What is compiled in here is kept in JAX's cache. A user's own, or their wish for none, is left as it is."""
     import jax
+    from jax.experimental.compilation_cache import compilation_cache
 
-    options = jax.config.values
-    return options["jax_compilation_cache_dir"] is not None or not options["jax_enable_compilation_cache"]
-
-
-def caching() -> contextlib.AbstractContextManager[None]:
-    """What is compiled in here is kept in JAX's cache."""
-    if user_governs_cache():
-        return contextlib.nullcontext()
-    return _cache_configured(
-        jax_compilation_cache_dir=str(cache_folder()),
-        jax_compilation_cache_max_size=CACHE_BYTES,
-        jax_persistent_cache_min_compile_time_secs=0.05,
-    )
-
-
-def not_caching() -> contextlib.AbstractContextManager[None]:
-    return _cache_configured(jax_enable_compilation_cache=False)
+    if jax.config.values["jax_compilation_cache_dir"] or not jax.config.values["jax_enable_compilation_cache"]:
+        yield
+        return
+    options = {
+        "jax_compilation_cache_dir": str(cache_folder()),
+        "jax_compilation_cache_max_size": CACHE_BYTES,
+        "jax_persistent_cache_min_compile_time_secs": 0.05,
+    }
+    compilation_cache.reset_cache()  # JAX remembers whether it has one
+    try:
+        with _configured(options):
+            yield
+    finally:
+        compilation_cache.reset_cache()
 
 
 def has_accelerator() -> bool:
@@ -98,18 +97,6 @@ def jit(function: Callable[..., Any], share_loops: bool = True) -> Any:
     if not share_loops:
         options["xla_disable_hlo_passes"] += f",{LOOP_SHARING}"
     return jax.jit(function, compiler_options=options if on_cpu else None)
-
-
-@contextlib.contextmanager
-def _cache_configured(**options: Any) -> Iterator[None]:
-    from jax.experimental.compilation_cache import compilation_cache
-
-    compilation_cache.reset_cache()  # JAX remembers whether it has one
-    try:
-        with _configured(options):
-            yield
-    finally:
-        compilation_cache.reset_cache()
 
 
 @contextlib.contextmanager

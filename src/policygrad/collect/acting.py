@@ -16,7 +16,7 @@ from policygrad.networks.actor_critic import Weights
 from policygrad.networks.normalizer import RunningMeanStd, empty_statistics
 from policygrad.networks.torsos import UserTorso
 from policygrad.networks.tracer import trace
-from policygrad.programs import Program, traces
+from policygrad.programs import Program
 from policygrad.spaces.masks import MASK
 
 EXTRA = "extra."
@@ -55,8 +55,7 @@ def policy_graph(algorithm: Algorithm) -> Graph:
         value = algorithm.value(weights, inputs) * algorithm.reward_unit(weights.statistics)
         return actions | memory | {"value": value}
 
-    inputs = _as_floats(_input_shapes(algorithm, masked=True))
-    return traces.kept(traces.place_for("policy", algorithm), lambda: trace(policy, _weight_shapes(algorithm), inputs))
+    return trace(policy, _weight_shapes(algorithm), _as_floats(_input_shapes(algorithm, masked=True)))
 
 
 class HostActing:
@@ -79,8 +78,7 @@ def _numpy_runner(algorithm: Algorithm, masked: bool) -> Runner:
     def act(named: Arrays, inputs: Arrays) -> Arrays:
         return _act(algorithm, _weights_from(algorithm, named), inputs)
 
-    file, inputs = traces.place_for("act", algorithm, masked), _input_shapes(algorithm, masked)
-    return Runner(traces.kept(file, lambda: trace(act, _weight_shapes(algorithm), inputs)))
+    return Runner(trace(act, _weight_shapes(algorithm), _input_shapes(algorithm, masked)))
 
 
 def _act(algorithm: Algorithm, weights: Weights, inputs: Arrays) -> Arrays:

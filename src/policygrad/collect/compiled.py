@@ -16,7 +16,7 @@ from policygrad.envs.jax_vector import EnvState, JaxCopies, compiling, select, w
 from policygrad.envs.task import Task
 from policygrad.errors import EnvironmentFault
 from policygrad.inference.noise import Noise
-from policygrad.programs import Program, traces
+from policygrad.programs import Program
 from policygrad.rollout import GOES_ON, Rollout, all_flat
 from policygrad.spaces.masks import MASK
 
@@ -49,9 +49,8 @@ class CompiledRunner:
     @functools.cached_property
     def initial_state(self) -> CompiledState:
         """Placeholders that the first rollout resets, which saves compiling a second program."""
-        seeds, file = np.zeros((self._num_envs, 2), np.uint32), traces.place_for("state", self.copies, self._num_envs)
         with compiling(self._task.name), jax.enable_x64(self._x64):
-            shapes = traces.kept(file, lambda: jax.eval_shape(self.copies.reset, seeds))
+            shapes = jax.eval_shape(self.copies.reset, np.zeros((self._num_envs, 2), np.uint32))
         states = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes.states)
         memory: Arrays = {
             name: np.zeros((self._num_envs, *like.shape), like.dtype)

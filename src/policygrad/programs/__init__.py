@@ -6,10 +6,9 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
-from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 from policygrad import runtime
-from policygrad.programs import cpu_rules, traces
+from policygrad.programs import cpu_rules
 from policygrad.programs.rewriting import rewritten
 
 
@@ -46,17 +45,7 @@ class Program:
 def _compile(
     function: Callable[..., Any], static: tuple[Hashable, ...], x64: bool, share_loops: bool, tree: Any, shapes: Any
 ) -> Any:
-    on_cpu = runtime.platform() == "cpu"
-
-    def compiled(caching: bool) -> Any:
-        whole: Callable[..., Any] = functools.partial(function, *static)
-        whole = rewritten(whole, cpu_rules.RULES) if on_cpu else whole
-        with runtime.caching() if caching else runtime.not_caching():
-            return runtime.jit(whole, share_loops).lower(*jax.tree.unflatten(tree, shapes)).compile()
-
-    with jax.enable_x64(x64):
-        if not (on_cpu and (file := traces.place_for(function, static, share_loops, tree, shapes))):
-            return compiled(caching=True)
-        # A program that came from JAX's cache loses its code when it is serialised again.
-        code, in_tree, out_tree = traces.kept(file, lambda: serialize(compiled(caching=False)))
-        return deserialize_and_load(code, in_tree, out_tree, execution_devices=jax.devices()[:1])
+    whole: Callable[..., Any] = functools.partial(function, *static)
+    whole = rewritten(whole, cpu_rules.RULES) if runtime.platform() == "cpu" else whole
+    with jax.enable_x64(x64), runtime.caching():
+        return runtime.jit(whole, share_loops).lower(*jax.tree.unflatten(tree, shapes)).compile()
