@@ -87,6 +87,12 @@ def test_a_path_that_the_console_cannot_spell():
     assert "Wrote" in cli("journal", "--out", "日誌.md", env=os.environ | {"PYTHONIOENCODING": "cp1252"}).stdout
 
 
+def test_xla_flags_may_name_a_file():
+    Path("flags.txt").write_text("--xla_force_host_platform_device_count=3")
+    code = "from policygrad import runtime; runtime.platform(); import jax; print(jax.device_count('cpu'))"
+    assert subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"XLA_FLAGS": "flags.txt"}) == b"3\n"
+
+
 def test_a_notebook_gets_a_bar_without_widgets(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "ipykernel", types.ModuleType("ipykernel"))
     with progress_bar("Task", "steps") as advance:

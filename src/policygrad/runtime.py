@@ -19,7 +19,7 @@ CPU_OPTIONS: dict[str, Any] = {
 }
 # This pass shares large loops among threads. Where two programs run at once, it only moves data between the cores.
 LOOP_SHARING = "cpu-parallel-task-assigner"
-# A rollout of few environments becomes one kernel, in place of twenty per step.
+# A rollout of few environments becomes one kernel, in place of twenty per step. `jit` cannot pass this option.
 SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=65536"
 MOST_THREADS = 4
 # Small networks run faster on one thread. This spelling tells our choice from a user's, also in a child process.
@@ -30,7 +30,9 @@ def prepare() -> None:
     """Set what XLA reads once, as it starts. Call this before a user's code has the chance to start it."""
     os.environ.setdefault("PJRT_NPROC", ONE_THREAD)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # several runs may share a GPU
-    if "xla_backend_extra_options" not in (flags := os.environ.get("XLA_FLAGS", "")):
+    flags = os.environ.get("XLA_FLAGS", "").strip()
+    names_a_file = flags and not flags.startswith("--")
+    if not names_a_file and "xla_backend_extra_options" not in flags:
         os.environ["XLA_FLAGS"] = f"{flags} {SMALL_LOOPS}".strip()
 
 
@@ -90,13 +92,29 @@ def has_accelerator() -> bool:
     return importlib.util.find_spec("jax_plugins") is not None and platform() != "cpu"
 
 
+def matmul_precision() -> str:
+    """The user's, or else full float32. On a recent GPU, JAX's default rounds factors to three digits."""
+    import jax
+
+    return str(jax.config.values["jax_default_matmul_precision"] or "highest")
+
+
+@contextlib.contextmanager
+def precisely() -> Iterator[None]:
+    """What this thread traces or computes in here has `matmul_precision`, unless an operation names its own."""
+    import jax
+
+    with jax.default_matmul_precision(matmul_precision()):
+        yield
+
+
 def jit(function: Callable[..., Any], share_loops: bool = True) -> Any:
     on_cpu, options = platform() == "cpu", dict(CPU_OPTIONS)
     import jax
 
     if not share_loops:
         options["xla_disable_hlo_passes"] += f",{LOOP_SHARING}"
-    return jax.jit(function, compiler_options=options if on_cpu else None)
+    return jax.jit(precisely()(function), compiler_options=options if on_cpu else None)
 
 
 @contextlib.contextmanager

@@ -36,14 +36,20 @@ class Program:
             started = time.perf_counter()
             leaves, tree = jax.tree.flatten(arguments)
             shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
-            self._variants[variant] = self._compile(tree, shapes)
+            self._variants[variant] = self._compile(tree, shapes, runtime.matmul_precision())
             self.compile_seconds += time.perf_counter() - started
         return self._variants[variant]
 
 
 @functools.lru_cache(maxsize=32)
 def _compile(
-    function: Callable[..., Any], static: tuple[Hashable, ...], x64: bool, share_loops: bool, tree: Any, shapes: Any
+    function: Callable[..., Any],
+    static: tuple[Hashable, ...],
+    x64: bool,
+    share_loops: bool,
+    tree: Any,
+    shapes: Any,
+    _precision: str,  # only for the key, since the user may change it between runs
 ) -> Any:
     whole: Callable[..., Any] = functools.partial(function, *static)
     whole = rewritten(whole, cpu_rules.RULES) if runtime.platform() == "cpu" else whole

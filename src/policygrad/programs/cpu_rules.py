@@ -25,6 +25,8 @@ def product(left: Any, right: Any, *, dimension_numbers: Any, **params: Any) -> 
     (left_summed, right_summed), (left_batch, right_batch) = dimension_numbers
     if not left.dtype == right.dtype == params["preferred_element_type"] == np.float32:
         return None
+    if not isinstance(params["precision"], tuple | None):  # a named algorithm, which a CPU follows too
+        return None
     if left.ndim == right.ndim == len(left_summed) == 1:
         return _inner_product if left.size > LARGEST_UNSPLIT_SUM else None
     rows, batch = left.ndim - 2, tuple(range(left.ndim - 2))
