@@ -1,15 +1,22 @@
 import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 from cases import awkward_envs, inventory
 from gymnasium import spaces
-from helpers import CASES, cli, python
+from helpers import CASES, TESTS, cli, python
 from own_envs import Plain, Spaces
 from PIL import Image
 
 import policygrad
+
+STORED = TESTS / "stored" / "format-1/ppo"
 
 
 def onnx_actions(run, observations, masks=None):
@@ -86,6 +93,32 @@ def test_every_space_trains_loads_and_exports(actions):
 def test_masks_are_exported():
     run = policygrad.train(f"{CASES}/awkward_envs.py:MaskedActions", steps=2000).path
     assert onnx_actions(run, [[1, 0]] * 4, np.eye(4)).tolist() == [0, 1, 2, 3]
+
+
+def test_export_starts_no_telemetry():
+    """Once started, it leaves a device's identifier and a queue of events in the user's folders."""
+    offline = ["unshare", "--net", "--map-root-user"]
+    if not shutil.which("unshare") or subprocess.run([*offline, "true"]).returncode:
+        assert not os.environ.get("CI"), "CI must be able to make a network namespace"
+        pytest.skip("a failure would contact an outside address, so this runs only in a network namespace")
+
+    def files_left_by(code, home):
+        Path(home).mkdir()
+        bare = {"PATH": os.environ["PATH"], "HOME": str(Path(home).absolute())}
+        subprocess.run([*offline, sys.executable, "-c", code], env=bare, check=True)
+        return [file.name for file in Path(home).rglob("*") if "onnxruntime" in str(file)]
+
+    if not files_left_by("import onnxruntime", "control"):
+        pytest.skip("this build of onnxruntime has no telemetry")
+    assert not files_left_by(f"import policygrad; policygrad.export({str(STORED)!r}, 'a.onnx')", "home")
+
+
+def test_export_turns_off_the_events_of_an_onnxruntime_that_is_already_imported(monkeypatch):
+    calls, session = [], onnxruntime.InferenceSession
+    monkeypatch.setattr(onnxruntime, "disable_telemetry_events", lambda: calls.append("off"))
+    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda *a, **k: calls.append("run") or session(*a, **k))
+    policygrad.export(STORED, "a.onnx")
+    assert calls == ["off", "run"]
 
 
 @pytest.mark.slow

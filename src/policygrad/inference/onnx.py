@@ -1,6 +1,7 @@
 """A greedy policy as one ONNX file: the stored graph, between raw observations and decoded actions."""
 
 import math
+import os
 from typing import Any
 
 import numpy as np
@@ -137,7 +138,7 @@ def _check_names(policy: Policy) -> None:
 
 def _check_against_policy(content: bytes, policy: Policy) -> None:
     """A policy with memory takes the examples three times over, so that what it remembers is checked too."""
-    session = import_extra("onnxruntime", "onnx").InferenceSession(content, providers=["CPUExecutionProvider"])
+    session = _session(content)
     examples, names = policy.examples, [output.name for output in session.get_outputs()]
     batch = len(next(iter(examples.values())))
     memory, state = policy.initial_memory(batch), np.zeros((batch, _state_width(policy)))
@@ -158,6 +159,15 @@ def _check_against_policy(content: bytes, policy: Policy) -> None:
                 )
         memory, state = {name: own[name] for name in memory}, exported.get(NEXT_STATE, state)
         examples = {name: np.roll(array, 1, axis=0) for name, array in examples.items()}
+
+
+def _session(content: bytes) -> Any:
+    """onnxruntime starts its telemetry as it is imported. After that, it can only be told to record no more."""
+    is_unwanted = os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1") != "0"
+    onnxruntime = import_extra("onnxruntime", "onnx")
+    if is_unwanted:
+        onnxruntime.disable_telemetry_events()
+    return onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
 
 
 def _feed(policy: Policy, examples: HostArrays) -> dict[str, Any]:
