@@ -1,5 +1,6 @@
 """Each kind of operation in NumPy. An entry takes the operation's attributes, and gives a function of its operands."""
 
+import importlib
 from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
@@ -18,6 +19,12 @@ def _erf(x: np.ndarray) -> np.ndarray:
     from scipy.special import erf  # slow to import, and few networks need it
 
     return erf(x)
+
+
+def _narrow(dtype: str) -> Function:
+    if dtype == "bfloat16":
+        importlib.import_module("ml_dtypes")  # which gives NumPy that type
+    return lambda x: x.astype(dtype).astype(x.dtype)
 
 
 def _expand(shape: Sequence[int]) -> Function:
@@ -78,6 +85,8 @@ ELEMENTWISE: dict[str, Function] = {
     "sub": np.subtract,
     "mul": np.multiply,
     "div": np.divide,
+    "quotient": lambda a, b: (a - np.fmod(a, b)) // b,  # towards 0
+    "rem": np.fmod,
     "pow": np.power,
     "max": np.maximum,
     "min": np.minimum,
@@ -85,9 +94,12 @@ ELEMENTWISE: dict[str, Function] = {
     "abs": np.abs,
     "sign": np.sign,
     "floor": np.floor,
+    "round": np.rint,
     "sqrt": np.sqrt,
     "exp": np.exp,
+    "expm1": np.expm1,
     "log": np.log,
+    "log1p": np.log1p,
     "sin": np.sin,
     "cos": np.cos,
     "tanh": np.tanh,
@@ -99,12 +111,14 @@ ELEMENTWISE: dict[str, Function] = {
     "and": np.logical_and,
     "or": np.logical_or,
     "not": np.logical_not,
+    "bit_and": np.bitwise_and,
     "where": np.where,
 }
 
 OPS: dict[str, Callable[..., Function]] = {
     **{kind: _plain(function) for kind, function in ELEMENTWISE.items()},
     "cast": lambda dtype: lambda x: x.astype(dtype),
+    "narrow": _narrow,
     "matmul": _plain(np.ndarray.dot),  # of two matrices; NumPy starts this sooner than `@`
     "einsum": lambda equation: lambda a, b: np.einsum(equation, a, b, optimize=True),
     "reshape": lambda shape: lambda x: x.reshape(shape),

@@ -80,9 +80,45 @@ def _whole(*numbers: int) -> np.ndarray:
     return np.array(numbers, np.int64)
 
 
+def _real(number: float) -> np.ndarray:
+    return np.array(number, np.float32)
+
+
 def _expand(model: Model, x: Operand, like: str | None = None, *, shape: Sequence[int]) -> str:
     lengths = [model.node("Shape", like or "", end=1) if length == BATCH else _whole(length) for length in shape]
     return model.node("Expand", x, model.node("Concat", *lengths, axis=0))
+
+
+def _narrow(model: Model, x: str, dtype: str) -> str:
+    return model.node("CastLike", model.cast(x, dtype), x)
+
+
+def _bit_and(model: Model, a: str, b: str) -> str:
+    """Digit by digit, since this opset has no bitwise operations."""
+    places, last = 2 ** np.arange(32, dtype=np.int64), _whole(-1)
+
+    def digits(x: str) -> str:
+        unsigned = model.node("Unsqueeze", model.node("Mod", model.cast(x, np.int64), np.array(2**32, np.int64)), last)
+        return model.node("Mod", model.node("Div", unsigned, places), _whole(2))
+
+    shared = model.node("Mul", model.node("Mul", digits(a), digits(b)), places)
+    return model.node("CastLike", model.node("ReduceSum", shared, last, keepdims=0), a)
+
+
+def _log1p(model: Model, x: str) -> str:
+    return _near_zero(model, x, -1 / 2, 1 / 3, otherwise=model.node("Log", model.node("Add", x, _real(1))))
+
+
+def _expm1(model: Model, x: str) -> str:
+    return _near_zero(model, x, 1 / 2, 1 / 6, otherwise=model.node("Sub", model.node("Exp", x), _real(1)))
+
+
+def _near_zero(model: Model, x: str, second: float, third: float, otherwise: str) -> str:
+    """The series `x + second * x^2 + third * x^3`, where adding or subtracting 1 would lose x's digits."""
+    series = model.node("Mul", x, _real(third))
+    for coefficient in (second, 1):
+        series = model.node("Mul", x, model.node("Add", series, _real(coefficient)))
+    return model.node("Where", model.node("Less", model.node("Abs", x), _real(0.01)), series, otherwise)
 
 
 def _pad(model: Model, x: str, value: str, widths: Sequence[Sequence[int]]) -> str:
@@ -102,8 +138,9 @@ def _same(kind: str) -> Callable[..., str]:
     return lambda model, *operands, **attributes: model.node(kind, *operands, **attributes)
 
 
-CAPITALISED = "add sub mul div pow max min neg abs sign floor sqrt exp log sin cos tanh erf and or not where"
+CAPITALISED = "add sub mul div pow max min neg abs sign floor round sqrt exp log sin cos tanh erf and or not where"
 RENAMED = {
+    "quotient": "Div",
     "logistic": "Sigmoid",
     "eq": "Equal",
     "lt": "Less",
@@ -115,7 +152,12 @@ RENAMED = {
 OPS: dict[str, Callable[..., str]] = {
     **{kind: _same(kind.capitalize()) for kind in [*CAPITALISED.split(), "einsum", "concat"]},
     **{kind: _same(name) for kind, name in RENAMED.items()},
+    "rem": lambda model, a, b: model.node("Mod", a, b, fmod=1),
+    "bit_and": _bit_and,
+    "log1p": _log1p,
+    "expm1": _expm1,
     "cast": Model.cast,
+    "narrow": _narrow,
     "reshape": Model.reshape,
     "slice": Model.slice,
     "transpose": lambda model, x, order: model.node("Transpose", x, perm=order),

@@ -35,7 +35,7 @@ class Program:
         if variant not in self._variants:
             started = time.perf_counter()
             leaves, tree = jax.tree.flatten(arguments)
-            shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+            shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
             self._variants[variant] = self._compile(tree, shapes, runtime.matmul_precision())
             self.compile_seconds += time.perf_counter() - started
         return self._variants[variant]
@@ -54,4 +54,5 @@ def _compile(
     whole: Callable[..., Any] = functools.partial(function, *static)
     whole = rewritten(whole, cpu_rules.RULES) if runtime.platform() == "cpu" else whole
     with jax.enable_x64(x64), runtime.caching():
-        return runtime.jit(whole, share_loops).lower(*jax.tree.unflatten(tree, shapes)).compile()
+        leaves = [jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in shapes]
+        return runtime.jit(whole, share_loops).lower(*jax.tree.unflatten(tree, leaves)).compile()
