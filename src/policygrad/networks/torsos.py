@@ -14,7 +14,7 @@ from gymnasium.vector.utils import batch_space
 from policygrad import runtime
 from policygrad.arrays import Array, Arrays, HostArrays
 from policygrad.errors import BadInput, describe
-from policygrad.networks import cnn
+from policygrad.networks import cnn, module_state
 from policygrad.networks.convolutions import with_fast_convolutions
 from policygrad.networks.layers import Features, OneHot, Parameter, Part, Width, parameters_of
 from policygrad.networks.normalizer import Normalizer, category_offsets
@@ -88,22 +88,29 @@ class StandardTorso(Torso):
 
 
 class UserTorso(Torso):
-    """The user's module: a callable pytree from one observation to a vector. Its real-valued arrays are trained."""
+    """The user's module: a callable pytree from one observation to a vector. Its parameters are trained."""
 
     def __init__(self, make: Callable[..., Any], name: str, spec: ObservationSpec, frames: int = 1) -> None:
         self.spec, self.frames, self._make, self._name = spec, frames, make, name
         runtime.platform()  # before the user's code starts JAX in another way
         self._space = spec.space if frames == 1 else batch_space(spec.space, frames)
         self._leaves, self._structure = self._flattened(0)
-        self._shapes = {name: leaf.shape for name, leaf in self._leaves.items() if _is_trained(leaf)}
+        self._shapes = {name: leaf.shape for name, leaf in self._leaves.items() if _is_real(leaf)}
         observation = tree.build(spec.space, (self._placeholder(leaf) for leaf in spec.leaves))
         try:
-            output = jax.eval_shape(self._module(self._leaves), observation)
+            trial = module_state.try_once(self._structure, self._leaves, observation)
         except Exception as error:
             raise BadInput(
                 f"The network {name} fails on one observation of {self._space}: {describe(error)}. It takes no batch "
-                "axis and no other argument."
+                "axis, key or state, so it can have no dropout or BatchNorm."
             ) from error
+        if trial.changed:
+            part = trial.changed[0].removeprefix("torso").lstrip(".")
+            raise BadInput(
+                f"The network {name} changes its {part} when it is called. It sees one observation at a time, and can "
+                "keep no state. In place of BatchNorm, use LayerNorm."
+            )
+        output, self._constants = trial.output, trial.constants
         if len(getattr(output, "shape", ())) != 1:
             raise BadInput(f"The network {name} must return one vector of features, not {output}. Flatten it.")
         self._width = Width(output.shape[0])
@@ -133,14 +140,20 @@ class UserTorso(Torso):
             normalizer = Normalizer(*(part.reshape(shape) for part in normalizers[picture.group]))
             rows[picture.group] = normalizer(rows[picture.group].astype(jnp.float32))
         leaves = (part.reshape(-1, *self._stacked(part.shape[1:])) for part in self.spec.split(rows))
-        module = self._module(self._leaves | {name: params[name] for name in self._shapes})
-        return Features(
-            with_fast_convolutions(jax.vmap(module), tree.build(self.spec.space, leaves)).astype(jnp.float32)
-        )
+        arrays = self._leaves | {name: self._as_made(name, params[name]) for name in self._shapes}
+        module = jax.vmap(lambda observation: jax.tree.unflatten(self._structure, arrays.values())(observation))
+        return Features(with_fast_convolutions(module, tree.build(self.spec.space, leaves)).astype(jnp.float32))
+
+    def _as_made(self, name: str, weight: Array) -> Array:
+        """Every real array is stored in float32. The module gets its own type back, and a constant no gradient."""
+        dtype = self._leaves[name].dtype
+        weight = weight.astype(dtype) if dtype.itemsize < 4 else weight
+        return jax.lax.stop_gradient(weight) if name in self._constants else weight
 
     def _flattened(self, seed: int) -> tuple[dict[str, Any], Any]:
         try:
-            module = self._make(jax.random.key(seed), self._space)
+            with runtime.precisely():
+                module = self._make(jax.random.key(seed), self._space)
         except Exception as error:
             raise BadInput(f"{self._name}(key, observation_space) raised {describe(error)}. Mend it first.") from error
         leaves, structure = jax.tree.flatten_with_path(module)
@@ -151,17 +164,14 @@ class UserTorso(Torso):
             )
         return {f"torso{jax.tree_util.keystr(path)}": leaf for path, leaf in leaves}, structure
 
-    def _module(self, leaves: dict[str, Any]) -> Callable[[Any], jax.Array]:
-        return lambda observation: jax.tree.unflatten(self._structure, leaves.values())(observation)
-
     def _stacked(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return shape if self.frames == 1 else (self.frames, *shape)
 
-    def _placeholder(self, leaf: Any) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(self._stacked(leaf.shape), np.int32 if leaf.group == CATEGORIES else np.float32)
+    def _placeholder(self, leaf: Any) -> np.ndarray:
+        return np.ones(self._stacked(leaf.shape), np.int32 if leaf.group == CATEGORIES else np.float32)
 
 
-def _is_trained(leaf: Any) -> bool:
+def _is_real(leaf: Any) -> bool:
     return (
         isinstance(leaf, jax.Array | np.ndarray)
         and jnp.issubdtype(leaf.dtype, jnp.floating)
