@@ -35,7 +35,7 @@ def named_weights(algorithm: Algorithm, agent: Agent) -> HostArrays:
 
 
 def agent_from(algorithm: Algorithm, named: HostArrays) -> Agent:
-    weights = _weights_from(algorithm, dict(named))
+    weights = weights_from(algorithm, dict(named))
     return Agent(algorithm.network.pack(weights.params), weights.statistics)
 
 
@@ -48,14 +48,15 @@ def as_policy(algorithm: Algorithm, agent: Agent, origin: np.ndarray, epsilon: f
 @functools.lru_cache(maxsize=32)
 def policy_graph(algorithm: Algorithm) -> Graph:
     """What a stored policy holds. It always takes a mask, and takes pictures as floats."""
+    inputs = _as_floats(_input_shapes(algorithm, masked=True))
+    return trace(functools.partial(policy_outputs, algorithm), _weight_shapes(algorithm), inputs)
 
-    def policy(named: Arrays, inputs: Arrays) -> Arrays:
-        weights = _weights_from(algorithm, named)
-        actions, memory, _ = algorithm.act(weights, inputs, inputs)
-        value = algorithm.value(weights, inputs) * algorithm.reward_unit(weights.statistics)
-        return actions | memory | {"value": value}
 
-    return trace(policy, _weight_shapes(algorithm), _as_floats(_input_shapes(algorithm, masked=True)))
+def policy_outputs(algorithm: Algorithm, named: Arrays, inputs: Arrays) -> Arrays:
+    weights = weights_from(algorithm, named)
+    actions, memory, _ = algorithm.act(weights, inputs, inputs)
+    value = algorithm.value(weights, inputs) * algorithm.reward_unit(weights.statistics)
+    return actions | memory | {"value": value}
 
 
 class HostActing:
@@ -76,7 +77,7 @@ class HostActing:
 @functools.lru_cache(maxsize=32)
 def _numpy_runner(algorithm: Algorithm, masked: bool) -> Runner:
     def act(named: Arrays, inputs: Arrays) -> Arrays:
-        return _act(algorithm, _weights_from(algorithm, named), inputs)
+        return _act(algorithm, weights_from(algorithm, named), inputs)
 
     return Runner(trace(act, _weight_shapes(algorithm), _input_shapes(algorithm, masked)))
 
@@ -90,7 +91,7 @@ def _act_for_agent(algorithm: Algorithm, agent: Agent, inputs: Arrays) -> Arrays
     return _act(algorithm, algorithm.weights(agent), inputs)
 
 
-def _weights_from(algorithm: Algorithm, named: Arrays) -> Weights:
+def weights_from(algorithm: Algorithm, named: Arrays) -> Weights:
     statistics = {
         name: RunningMeanStd(*(named[f"statistics.{name}.{field}"] for field in RunningMeanStd._fields))
         for name in empty_statistics(algorithm.network.observations)

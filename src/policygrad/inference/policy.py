@@ -78,7 +78,7 @@ class Policy:
 
     def step(self, observations: HostArrays, memory: HostArrays, greedy: bool = True) -> HostArrays:
         """The drawn actions and the next memory, for encoded observations with their mask."""
-        inputs = self._inputs(observations, memory)
+        inputs = self.graph_inputs(observations, memory)
         batch = len(next(iter(inputs.values())))
         if greedy:
             return self._act(inputs | self._no_noise)
@@ -87,7 +87,15 @@ class Policy:
         return self._act(inputs | {name: draws[0] for name, draws in noise.items()})
 
     def values(self, observations: HostArrays, memory: HostArrays) -> np.ndarray:
-        return self._value(self._inputs(observations, memory))["value"]
+        return self._value(self.graph_inputs(observations, memory))["value"]
+
+    def graph_inputs(self, observations: HostArrays, memory: HostArrays) -> HostArrays:
+        inputs = centred(observations, self.origin) | memory
+        for picture in self.observations.pictures:
+            inputs[picture.group] = inputs[picture.group].astype(np.float32)
+        if self.actions.counts and MASK not in inputs:
+            inputs[MASK] = self.actions.all_legal[None].repeat(len(next(iter(inputs.values()))), axis=0)
+        return inputs
 
     def check_fits(self, observations: ObservationSpec, actions: ActionSpec, env_name: str) -> None:
         """Refuse an environment whose spaces would give the policy's inputs or outputs another meaning."""
@@ -144,14 +152,6 @@ class Policy:
     @functools.cached_property
     def _value(self) -> Function:
         return Runner(self.graph.pruned(["value"])).bind(self.weights)
-
-    def _inputs(self, observations: HostArrays, memory: HostArrays) -> HostArrays:
-        inputs = centred(observations, self.origin) | memory
-        for picture in self.observations.pictures:
-            inputs[picture.group] = inputs[picture.group].astype(np.float32)
-        if self.actions.counts and MASK not in inputs:
-            inputs[MASK] = self.actions.all_legal[None].repeat(len(next(iter(inputs.values()))), axis=0)
-        return inputs
 
     def _memoryless(self) -> "Actor":
         if self.empty_memory:
