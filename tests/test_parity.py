@@ -64,6 +64,10 @@ def test_a_sound_network_raises_no_alarm(make):
     assert plan(make).algorithm.network.torso.width.dense
 
 
+def test_a_network_that_sees_only_motion_is_not_blind():
+    assert Plan.new(task, {"network": function(lambda frames: frames[1] - frames[0]), "memory": "stack:3"}).algorithm
+
+
 def test_a_fault_of_the_graph_is_found_at_the_start(monkeypatch):
     monkeypatch.setitem(numpy_ops.OPS, "sin", lambda: lambda x: np.where(x > 4, 0, np.sin(x)))
     with pytest.raises(BadInput, match="would not be this network"):

@@ -37,12 +37,13 @@ def check_new_network(algorithm: Algorithm) -> None:
             weights[name] = 0.1 * rng.standard_normal(weights[name].shape, np.float32)
     policy = as_policy(algorithm, agent_from(algorithm, weights), np.zeros(spec.numbers))
     policy.examples = _drawn_across(spec, rng)
-    difference, features = _compare(algorithm, policy)
+    difference, steps = _compare(algorithm, policy)
     if difference:
         raise BadInput(
             f"A stored policy would not be this network: {difference}. The network must be a pure function of its "
             "weights and the observation. If it is, write its unusual steps with other operations, and report this."
         )
+    features = steps[network.torso.frames - 1]  # once a stack is full, and before a GRU recalls any action
     has_variety = any((rows != rows[0]).any() for rows in policy.examples.values())
     if has_variety and np.allclose(features, features[0], rtol=1e-5, atol=0):
         raise BadInput(
@@ -75,27 +76,27 @@ def differing_rows(graph: Graph, weights: HostArrays, inputs: HostArrays, expect
     return {name: (gap > 0).reshape(len(gap), -1).any(axis=1) for name, gap in gaps.items()}
 
 
-def _compare(algorithm: Algorithm, policy: Policy) -> tuple[str | None, np.ndarray]:
-    """How the two differ, if they do, and a user's first features. With memory, a second step starts from JAX's."""
+def _compare(algorithm: Algorithm, policy: Policy) -> tuple[str | None, list[np.ndarray]]:
+    """How the two differ, if they do, and a user's features at each step. Each step starts from JAX's memory."""
     examples, program, features = policy.examples, Program(_in_jax, algorithm), []
     batch = len(next(iter(examples.values())))
     noise = {name: x[0] for name, x in draw_noise(np.random.default_rng(0), policy.actions, 1, batch).draws.items()}
     for draws in noise.values():
         draws[::2] = 0  # these rows are greedy
     memory = policy.initial_memory(batch)
-    for _ in range(2 if memory else 1):
+    for _ in range(2 if algorithm.network.gru else algorithm.network.torso.frames):
         inputs = policy.graph_inputs(examples, memory) | noise
         expected = {name: np.asarray(x) for name, x in program(policy.weights, inputs).items()}
         features.append(expected[FEATURES])
         try:
             differing = differing_rows(policy.graph, policy.weights, inputs, expected)
         except (ValueError, TypeError, IndexError) as error:
-            return f"NumPy cannot run it ({describe(error)})", features[0]
+            return f"NumPy cannot run it ({describe(error)})", features
         if rows := np.any(list(differing.values()), axis=0).sum():
-            return f"it and JAX give other results on {rows} of {batch} observations", features[0]
+            return f"it and JAX give other results on {rows} of {batch} observations", features
         memory = {name: expected[name] for name in memory}
         examples = {name: np.roll(array, 1, axis=0) for name, array in examples.items()}
-    return None, features[0]
+    return None, features
 
 
 def _in_jax(algorithm: Algorithm, named: Arrays, inputs: Arrays) -> Arrays:
