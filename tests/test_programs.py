@@ -63,7 +63,8 @@ def precisions_in(text):
 
 @pytest.fixture
 def lowered(monkeypatch):
-    """The text of each program that is compiled."""
+    """The text of each program, compiled as it would be for a GPU."""
+    monkeypatch.setattr(runtime, "platform", lambda: "gpu")
     texts, compile_it = [], jax.stages.Lowered.compile
     monkeypatch.setattr(jax.stages.Lowered, "compile", lambda self: texts.append(self.as_text()) or compile_it(self))
     return texts

@@ -92,11 +92,13 @@ def has_accelerator() -> bool:
     return importlib.util.find_spec("jax_plugins") is not None and platform() != "cpu"
 
 
-def matmul_precision() -> str:
+def matmul_precision() -> str | None:
     """The user's, or else full float32. On a recent GPU, JAX's default rounds factors to three digits."""
     import jax
 
-    return str(jax.config.values["jax_default_matmul_precision"] or "highest")
+    # A CPU uses full float32 anyway. Asking a later JAX for it there makes large layers 40% slower.
+    ours = None if jax.__version_info__ >= (0, 11) and platform() == "cpu" else "highest"
+    return jax.config.values["jax_default_matmul_precision"] or ours
 
 
 @contextlib.contextmanager
