@@ -156,6 +156,7 @@ def test_every_operation_has_both_forms_and_a_test():
     ("function", "words"),
     [
         (jnp.sort, "JAX's sort"),
+        (lambda x: jnp.searchsorted(np.arange(3.0), x), "JAX's le_to"),
         (lambda x: lax.reduce_or(whole(x, 9), [1]), "reduce_or of whole numbers"),
         (lambda x: real(x.astype(jnp.float8_e4m3fn)), "float8_e4m3fn"),
         (lambda x: x * jax.random.bernoulli(KEY), "dropout"),

@@ -42,11 +42,11 @@ def trace(function: Callable[[Arrays, Arrays], Arrays], weights: HostArrays, inp
         {name: jax.ShapeDtypeStruct(like.shape, like.dtype) for name, like in weights.items()},
         {name: jax.ShapeDtypeStruct((batch, *like.shape), like.dtype) for name, like in inputs.items()},
     )
-    with jax.enable_x64(False):
-        closed, outputs = jax.make_jaxpr(function, return_shape=True)(*shapes)
     builder = Builder(Graph(list(inputs)))
     arguments = [Value(name, group[name].shape, group[name].dtype) for group in shapes for name in sorted(group)]
-    results = _run(builder, closed, arguments)
+    with jax.enable_x64(False):
+        closed, outputs = jax.make_jaxpr(function, return_shape=True)(*shapes)
+        results = _run(builder, closed, arguments)
     builder.graph.outputs = {name: builder.full(result) for name, result in zip(sorted(outputs), results)}
     graph = builder.graph.pruned()
     if reasons := [op.attributes["reason"] for op in graph.ops if op.kind == REFUSED]:
@@ -89,6 +89,9 @@ def _refused(builder: Builder, name: str, operands: list[Value], reason: Unsuppo
 def _lower(builder: Builder, name: str, operands: list[Value], params: dict[str, Any], avals: list[Any]) -> list[Value]:
     if name in CALLS:
         return _run(builder, params[CALLS[name]], operands)
+    if name == "call_hi_primitive":  # a function of a later JAX, which it expands into primitives only to compile it
+        primitive, likes = params["_prim"], [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in operands]
+        return _run(builder, jax.make_jaxpr(primitive.expand)(*jax.tree.unflatten(primitive.in_tree, likes)), operands)
     if name in IDENTITIES:
         return operands
     if name == "scan":
