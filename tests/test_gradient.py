@@ -12,6 +12,7 @@ from gymnasium import spaces
 from helpers import CASES
 from jax.test_util import check_grads
 
+from policygrad import runtime
 from policygrad.algorithms import ALGORITHMS, build_algorithm, optim
 from policygrad.algorithms.policy_gradient import PolicyGradient
 from policygrad.algorithms.state import Experience, Hyperparams
@@ -24,6 +25,13 @@ from policygrad.settings import Settings
 from policygrad.spaces.actions import ActionSpec
 from policygrad.spaces.observations import ObservationSpec
 from policygrad.training.start import fresh_agent
+
+
+@pytest.fixture(autouse=True)
+def with_the_precision_of_training():
+    with runtime.precisely():
+        yield
+
 
 TASK = json.loads((CASES / "exact_gradient.json").read_text())
 POLICY = np.exp(TASK["logits"]) / np.exp(TASK["logits"]).sum(axis=1, keepdims=True)

@@ -33,16 +33,17 @@ def _convolution(x: jax.Array, kernel: jax.Array, params: dict[str, Any]) -> jax
     strides, dilation, rank = params["window_strides"], params["rhs_dilation"], len(space)
     channels_last = (0, rank + 1, *range(1, rank + 1))
     layout = lax.ConvDimensionNumbers(channels_last, (rank + 1, rank, *range(rank)), channels_last)
+    exactness = {name: params[name] for name in ("precision", "preferred_element_type")}
 
     @jax.custom_jvp
     def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
-        return lax.conv_general_dilated(x, kernel, strides, "VALID", rhs_dilation=dilation, dimension_numbers=layout)
+        return lax.conv_general_dilated(x, kernel, strides, "VALID", None, dilation, layout, **exactness)
 
     def over_patches(x: jax.Array, kernel: jax.Array) -> jax.Array:
         spare = [length - (size - 1) * gap for length, size, gap in zip(x.shape[1:], kernel.shape, dilation)]
         corners = (np.multiply(place, dilation) for place in itertools.product(*map(range, kernel.shape[:rank])))
         shifted = [x[:, *map(slice, corner, corner + spare, strides)] for corner in corners]
-        return jnp.concatenate(shifted, axis=-1) @ kernel.reshape(-1, kernel.shape[-1])
+        return jnp.matmul(jnp.concatenate(shifted, axis=-1), kernel.reshape(-1, kernel.shape[-1]), **exactness)
 
     convolve.defjvp(lambda primals, tangents: jax.jvp(over_patches, primals, tangents))
     padded = jnp.pad(x.transpose(batch, *space, channel), [(0, 0), *params["padding"], (0, 0)])

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from policygrad.collect.controller import ControllerFault
+from policygrad.collect.parity import check_trained
 from policygrad.errors import EnvironmentFault, Interrupted, PolicygradError, RunFailed, describe, shell
 from policygrad.runs.files import WriteFailed
 from policygrad.training.auditing import audit_steps
@@ -38,6 +39,7 @@ def _one_update(trainer: Trainer, signals: Signals) -> dict[str, Any]:
 def finish(trainer: Trainer, signals: Signals, started: float) -> dict[str, Any]:
     progress = trainer.progress
     seconds, trained = time.perf_counter() - started, progress.steps - trainer.resumed_from
+    check_trained(trainer.algorithm, trainer.policy())
     best_is_settled = settle_best(trainer)
     _save(trainer, signals)
     closing = closing_scores(trainer, best_is_settled)

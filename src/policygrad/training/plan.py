@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from policygrad.algorithms import Algorithm, algorithm_named, build_algorithm
-from policygrad.collect.acting import policy_graph
+from policygrad.collect.parity import check_new_network
 from policygrad.envs import named_code
 from policygrad.envs.addresses import check_arguments, record_address
 from policygrad.envs.named_code import NamedCode
@@ -107,7 +107,7 @@ class Plan:
         algorithm = build_algorithm(settings, task.observations, task.actions, make_torso)
         check_limits(settings, algorithm, backend)
         if make_torso:
-            policy_graph(algorithm)  # an operation that cannot be stored is named now, not after training
+            check_new_network(algorithm)
         if earlier:
             compatibility.check_start(task, settings, algorithm, earlier)
         held_out = compatibility.open_held_out(task, settings, code)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from policygrad import runtime
 from policygrad.algorithms.state import Agent
 from policygrad.arrays import HostArrays
 from policygrad.errors import BadInput
@@ -57,7 +58,8 @@ def acquainted(agent: Agent, spec: ObservationSpec, rollout: Rollout) -> Agent:
     if not any(flags.any() for flags in unknown.values()):
         return agent
     valid, statistics = flat(rollout.valid).astype(np.float32), dict(agent.statistics)
-    measured = count_observations(empty_statistics(spec), spec, all_flat(rollout.inputs), valid)
+    with runtime.precisely():
+        measured = count_observations(empty_statistics(spec), spec, all_flat(rollout.inputs), valid)
     for name, flags in unknown.items():
         parts = (np.where(flags, new, old) for new, old in zip(measured[name][1:], statistics[name][1:]))
         statistics[name] = RunningMeanStd(statistics[name].weight, *parts)
