@@ -1,59 +1,67 @@
-"""PPO gets out of doing nothing, and leaves alone a policy that is not stuck."""
+"""PPO searches where the rewards show no way, and never drives a policy out of what it has solved."""
 
 import threading
 
 import gymnasium as gym
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from gymnasium.spaces import Box, Discrete
 from helpers import CASES, CUE, TESTS, metrics, same_weights
 from safetensors.numpy import load_file
 
 import policygrad
-from policygrad.algorithms import novelty, stuck
-from policygrad.rollout import Rollout
+from policygrad.algorithms import novelty
+from policygrad.networks.normalizer import RunningMeanStd
+from policygrad.rollout import GOES_ON, Rollout
 from policygrad.runs.folder import RunFolder
 from policygrad.training.plan import Plan
 
-SHAPE = 128, 8
-NOISE = np.random.default_rng(0).standard_normal(SHAPE, np.float32)
-DRIFT = NOISE.cumsum(axis=0)
-STEADY = np.ones(SHAPE, np.float32)
-TIME = np.arange(1, SHAPE[0] + 1)[:, None]
 PLAIN = {"preset": "default", "eval_episodes": 3}
-watch = jax.jit(stuck.watch)
 
 
-def batch(rewards, life=1000, **extras):
-    terminated = np.broadcast_to(TIME % life == 0, SHAPE)
-    return Rollout({}, {}, extras, rewards, terminated, np.zeros(SHAPE, bool), None, {}, None)
+class Band(policygrad.JaxEnv):
+    """Keep a level within a band. Outside it a step costs 1 more."""
+
+    observation_space, max_episode_steps = Box(-50, 50, (1,)), 100
+
+    def __init__(self, inside=0.0, action_cost=0.0, continuous=False, width=1.0, crashes=False):
+        self.inside, self.action_cost, self.width, self.crashes = inside, action_cost, width, crashes
+        self.continuous, self.action_space = continuous, Box(-1, 1, (1,)) if continuous else Discrete(3)
+
+    def reset(self, key):
+        return jax.random.uniform(key, (1,), minval=-0.5, maxval=0.5)
+
+    def step(self, state, action, key):
+        push = action[0] if self.continuous else action - 1.0
+        state = state + 0.3 * push + 0.05 * jax.random.normal(key)
+        outside = jnp.abs(state[0]) > self.width
+        return state, self.inside - outside - self.action_cost * push**2, outside & self.crashes
+
+    def observe(self, state):
+        return state
 
 
-STORIES = {
-    "the cost of acting dies away": (True, [batch(-(NOISE**2)), batch(-0.01 * NOISE**2)]),
-    "so does it beside a cost of time": (True, [batch(-1 - abs(NOISE)), batch(-1 - 0.1 * abs(NOISE))]),
-    "falls are avoided": (True, [batch(-1 - 99 * (NOISE > 1) * STEADY), batch(-STEADY)]),
-    "a clock terminates": (True, [batch(-(NOISE**2), life=50), batch(-0.01 * NOISE**2, life=50)]),
-    "costs that followed the state are gone to the last": (True, [batch(-(DRIFT**2)), batch(0 * STEADY)]),
-    "costs still vary": (False, [batch(-(NOISE**2)), batch(-0.5 * NOISE**2)]),
-    "a distance has shrunk": (False, [batch(-(DRIFT**2)), batch(-0.01 * NOISE**2)]),
-    "the goal is reached sooner": (False, [batch(-1 - 99 * (NOISE > 1) * STEADY), batch(-STEADY, life=13)]),
-    "the bill comes at the end": (False, [batch(-STEADY * (TIME == 100), life=100), batch(0 * STEADY)]),
-    "a target is tracked": (
-        False,
-        [batch(-(NOISE**2)), batch(-0.01 * NOISE**2, mean=NOISE[..., None], spread=0.1 * STEADY)],
-    ),
-    "staying alive pays": (False, [batch(STEADY)]),
-    "a rare reward has been found": (False, [batch((NOISE > 3) * STEADY), batch(0 * STEADY)]),
-}
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "kind",
+    [{}, {"inside": -1.0, "width": 2.0}, {"continuous": True, "action_cost": 0.01, "width": 8.0}, {"crashes": True}],
+    ids=["0 inside", "a cost inside", "wide with a cost of acting", "a crash outside"],
+)
+def test_a_solved_task_of_penalties_stays_solved(kind):
+    run = policygrad.train(Band, env_args=kind, callback=lambda row: row["update"] < 45, audit=False, **PLAIN)
+    later = metrics(run.path)[30:]
+    assert max(row["novelty_weight"] for row in later) == 0
+    assert np.mean([row["reward_mean"] for row in later]) > kind.get("inside", 0) - 0.05
 
 
-@pytest.mark.parametrize("story", STORIES)
-def test_what_counts_as_stuck(story):
-    (is_stuck, batches), signs = STORIES[story], stuck.no_signs()
-    for each in batches:
-        signs = np.array(watch(stuck.Signs(*signs), each), np.float32)
-    assert stuck.Signs(*signs).urge == is_stuck
+def test_the_jump_into_the_next_episode_is_no_novelty():
+    """Each episode stays in one place. The compiled back end keeps no final observation of one that terminates."""
+    places, ends = np.float32([0, 0, 0, 5, 5, 0]).reshape(6, 1, 1), np.arange(6)[:, None] % 2 == 0
+    ends[0], slots = False, np.int32([GOES_ON] * 5 + [0])[:, None]
+    rollout = Rollout({"numbers": places}, {}, {}, np.zeros((6, 1)), ends, ends & False, None, {}, slots)
+    assert not novelty.advantages(rollout, {"numbers": RunningMeanStd.empty(1)}).any()
 
 
 @pytest.mark.parametrize(
@@ -79,7 +87,7 @@ def test_an_action_cost_does_not_end_the_search():
     assert abs(trapped.evaluation["greedy"]) < 1
     assert freed.evaluation["greedy"] > 85
     weights = [row["novelty_weight"] for row in metrics(freed.path)]
-    assert (weights[0], max(weights), weights[-1]) == (0, 2, 0)
+    assert (weights[0], weights[-1]) == (2, 0) and weights == sorted(weights, reverse=True)
 
 
 @pytest.mark.slow
@@ -99,6 +107,12 @@ def test_only_the_actor_hears_of_novelty_and_a_resumed_search_goes_on_bit_for_bi
     assert 0 < metrics(part)[-1]["novelty_weight"] < 2
     policygrad.resume(part, callback=lambda row: row["update"] < 14)
     assert same_weights(part, whole)
+
+
+@pytest.mark.slow
+def test_penalties_beside_a_cost_of_time_do_not_end_the_search():
+    flags = {"max_episode_steps": 200, "callback": lambda row: row["steps"] < 40_000, "audit": False}
+    assert policygrad.train("CliffWalking-v1", **PLAIN | flags).evaluation["greedy"] > -20
 
 
 def test_a_policy_that_was_given_is_not_driven_to_explore(cartpole):

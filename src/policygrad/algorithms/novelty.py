@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from policygrad import estimators
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.normalizer import Normalizer, Statistics
-from policygrad.rollout import GOES_ON, Rollout, flat
+from policygrad.rollout import Rollout, flat
 from policygrad.spaces.observations import CATEGORIES, NUMBERS
 
 LANDMARKS = 128  # the observations that every other is compared with
@@ -20,13 +20,17 @@ DISCOUNT = 0.9
 CHUNK_VALUES = 1_000_000
 
 
-def advantages(rollout: Rollout, statistics: Statistics) -> Array:
-    """`[time, env]`: how much more novel the steps that follow are than this one, within its episode."""
+def advantages(rollout: Rollout, statistics: Statistics, penalised: Array | bool = False) -> Array:
+    """`[time, env]`: how much more novel the steps that follow are than this one, within its episode.
+
+    What a `penalised` step leads to counts as the least novel of all, so that novelty never pays for a penalty.
+    """
     observations = {name: flat(array) for name, array in rollout.inputs.items() if name in statistics}
     if NUMBERS in observations:
         observations[NUMBERS] = Normalizer.of(statistics[NUMBERS])(observations[NUMBERS])
     now = novelty(observations).reshape(rollout.rewards.shape)
-    gains = jnp.where(rollout.final_slot == GOES_ON, jnp.roll(now, -1, axis=0) - now, 0)
+    now = jnp.where(jnp.roll(penalised & ~rollout.ended, 1, axis=0).at[0].set(False), now.min(), now)
+    gains = jnp.where(rollout.ended, 0, jnp.diff(now, axis=0, append=now[-1:]))
     return estimators.reward_to_go(gains, rollout.terminated, rollout.truncated, DISCOUNT)
 
 

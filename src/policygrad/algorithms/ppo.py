@@ -1,7 +1,7 @@
 """PPO: epochs of shuffled minibatches on one rollout, made sound by the clipped importance ratio.
 
 `policy_gradient.py` has the advantages and the losses, `base.py` the normalisers and values, and `optim.py` the step.
-`exploring.py` takes over only if the policy settles for doing nothing.
+`exploring.py` adds a search for novel states at the start of a run whose rewards show no way.
 """
 
 from dataclasses import dataclass
