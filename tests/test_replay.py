@@ -53,14 +53,35 @@ class GoesOn(Walk):
     ends_at_goal = False
 
 
-class SaysWhenItEnds(Walk):
+class MovesItsGoal(Walk):
     def compute_terminated(self, achieved_goal, desired_goal, info):
-        return bool(np.linalg.norm(achieved_goal - desired_goal) < 0.5)
+        self.goal += 1
+        return False
+
+
+class LeavesEndsUnwritten(Walk):
+    def compute_terminated(self, achieved_goal, desired_goal, info):
+        raise NotImplementedError
+
+
+class ScoresMisses(Walk):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return -super().compute_reward(achieved_goal, desired_goal, info)
 
 
 class OneGoalAtATime(Walk):
     def compute_reward(self, achieved_goal, desired_goal, info):
         return np.full(len(achieved_goal), np.array_equal(achieved_goal, desired_goal) - 1.0)
+
+
+class Counted(Walk):
+    open = 0
+
+    def __init__(self):
+        Counted.open += 1
+
+    def close(self):
+        Counted.open -= 1
 
 
 @contextlib.contextmanager
@@ -81,7 +102,7 @@ def sampled_after_random_steps(env, **settings):
         return trainer.buffer.sample(rng), trainer.buffer.to_tensors(trainer.buffer.held)
 
 
-@pytest.mark.parametrize("env", [Walk, GoesOn, SaysWhenItEnds, OneGoalAtATime])
+@pytest.mark.parametrize("env", [Walk, GoesOn, MovesItsGoal, LeavesEndsUnwritten, ScoresMisses, OneGoalAtATime])
 def test_relabelled_steps_get_the_rewards_and_ends_that_the_environment_would_give(env):
     batch, stored = sampled_after_random_steps(env)
     (_, goal, episode, step), (at, next_goal, _, _) = batch.inputs["numbers"].T, batch.next_inputs["numbers"].T
@@ -98,6 +119,58 @@ def test_relabelled_steps_get_the_rewards_and_ends_that_the_environment_would_gi
         if new != later[0, 1]:
             waits.append(later[later[:, 0] == new, 3].min() - now)
     assert max(waits) > 5
+
+
+@pytest.mark.parametrize("change", [lambda r: 100 * r, lambda r: r / 50 + 3, lambda r: -r, np.sign])
+def test_relabelled_rewards_pass_through_a_wrapper_too(change):
+    class Free(GoesOn):
+        @classmethod
+        def outcome(cls, at, goal, action):
+            return 5 * (at == goal) - 5.0, False
+
+    walk = Free if change is np.sign else GoesOn
+    batch, _ = sampled_after_random_steps(lambda: gym.wrappers.TransformReward(walk(), change))
+    at, goal, _, _ = batch.next_inputs["numbers"].T
+    assert (at == goal).mean() > 0.2
+    assert pytest.approx(change(walk.outcome(at, goal, batch.actions["choices"].T[0])[0]), abs=1e-4) == batch.rewards.T
+
+
+def test_a_scale_is_followed_before_the_first_success():
+    batch, stored = sampled_after_random_steps(lambda: gym.wrappers.TransformReward(FlipBits(30), lambda r: 100 * r))
+    assert set(stored["rewards"]) == {-100}
+    assert set(batch.rewards.ravel()) == {-100, 0}
+
+
+def test_a_normalised_reward_still_tells_reaching_the_goal_from_missing_it():
+    batch, stored = sampled_after_random_steps(lambda: gym.wrappers.NormalizeReward(FlipBits(30)))
+    success = batch.rewards[batch.rewards > stored["rewards"].max()]
+    assert abs(np.median(success)) < 0.2 * abs(np.median(stored["rewards"]))
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda achieved, desired: (abs(achieved - desired) < 1.5) - 1.0,
+        lambda achieved, desired: (achieved == desired + 100) - 1.0 + (abs(achieved - desired) < 1e-9) * (achieved < 0),
+        lambda achieved, desired: -abs(achieved - desired),
+    ],
+    ids=["too lenient", "blind to real successes", "dense"],
+)
+def test_nothing_is_relabelled_where_real_rewards_contradict_the_rule(rule):
+    class Disagrees(GoesOn):
+        def compute_reward(self, achieved_goal, desired_goal, info):
+            return rule(achieved_goal, desired_goal)[..., 0]
+
+    batch, stored = sampled_after_random_steps(Disagrees)
+    _, goal, episode, _ = batch.inputs["numbers"].reshape(-1, 4).T
+    assert set(zip(goal, episode)) <= set(map(tuple, stored["inputs/numbers"][:, 1:3]))
+
+
+def test_every_copy_made_for_its_rule_is_closed():
+    envs = gym.vector.AsyncVectorEnv([Counted] * 3, context="spawn")
+    with contextlib.closing(envs), trainer_of(envs):
+        pass
+    assert Counted.open == 0
 
 
 def test_a_longer_return_stops_at_the_new_goal():

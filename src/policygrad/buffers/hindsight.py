@@ -2,26 +2,22 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from policygrad.arrays import Arrays
+from policygrad.buffers.goal_rewards import Relation, measure
 from policygrad.buffers.replay import Replay, Transitions
 from policygrad.rollout import GOES_ON, Rollout, flat
 from policygrad.settings import Settings
+from policygrad.spaces.actions import ActionSpec
+from policygrad.spaces.costs import cost_terms
 from policygrad.spaces.goals import GoalSpec
 
 RELABELLED_SHARE = 0.8
+MEASURED_STEPS = 4096
 Rule = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From achieved and desired goals, both `[batch, ...]`, to `[batch]`."""
-
-
-class GoalRules(NamedTuple):
-    spec: GoalSpec
-    reward: Rule
-    terminated: Rule | None
-    """None where the environment does not say. It is then inferred from the real steps."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,11 +32,15 @@ class _Ends:
 class HindsightReplay(Replay):
     """Observations must be stored as they came, with an origin of 0, so that goals can be compared exactly."""
 
-    def __init__(self, settings: Settings, all_legal: np.ndarray, rules: GoalRules) -> None:
-        super().__init__(settings, all_legal)
-        self._rules, self._achieved, self._desired = rules, rules.spec.achieved, rules.spec.desired
+    def __init__(self, settings: Settings, actions: ActionSpec, spec: GoalSpec, reward: Rule) -> None:
+        super().__init__(settings, actions.all_legal)
+        self._actions, self._reward, self._achieved, self._desired = actions, reward, spec.achieved, spec.desired
+        self._measured, self.relation = range(0), Relation()
 
     def sample(self, rng: np.random.Generator) -> Transitions:
+        self._measure_if_due()
+        if not self.relation.scale:
+            return super().sample(rng)
         steps = self._draw_steps(rng)
         relabelled = slice(round(RELABELLED_SHARE * steps.shape[1]))
         chosen = steps[:, relabelled].ravel()
@@ -59,21 +59,32 @@ class HindsightReplay(Replay):
             desired[:] = goals.reshape(desired.shape)
         return transitions
 
+    def _measure_if_due(self) -> None:
+        """A few times for each doubling of the steps, and on steps that stay held, so that a resumed run agrees."""
+        half = max(1, self._size // 2)
+        interval = min(2 ** max(self.held.stop.bit_length() - 4, 0), half, MEASURED_STEPS)
+        stop = self.held.stop // interval * interval
+        steps = range(max(stop - half, self.held.start), stop)
+        if not steps or steps == self._measured:
+            return
+        slots, goal_rewards = np.arange(steps.start, steps.stop) % self._size, self._columns["goal_rewards"]
+        alike = goal_rewards[slots] == goal_rewards[slots[-1]]  # so that rare successes are among the latest
+        slots = np.concatenate([slots[alike][-MEASURED_STEPS:], slots[~alike][-MEASURED_STEPS:]])
+        reached, (rewards, terminated) = self._achieved_by(slots[:1]), self._stored_outcomes(slots)
+        at_goal, costs = self._reward(reached, reached)[0], cost_terms(self._rows("actions/", slots), self._actions)
+        self._measured, self.relation = steps, measure(rewards, goal_rewards[slots], at_goal, costs, terminated)
+
     def _outcomes_under(self, goals: np.ndarray, slots: np.ndarray, ends: _Ends) -> tuple[np.ndarray, np.ndarray]:
         """What has nothing to do with the goal stays: a cost of acting, or a crash that ends the episode."""
-        rewards, terminated = self._stored_outcomes(slots)
-        achieved, old_rewards = self._achieved_by(slots), self._columns["goal_rewards"][slots]
-        new_rewards = self._rules.reward(achieved, goals)
-        if self._rules.terminated:
-            succeeded, succeeds = self._columns["goal_ends"][slots], self._rules.terminated(achieved, goals) != 0
-        else:
-            succeeded, succeeds = old_rewards > ends.best_unended, new_rewards >= ends.worst_success
-        return rewards - old_rewards + new_rewards, succeeds | (terminated & ~succeeded)
+        (rewards, terminated), (scale, direction) = self._stored_outcomes(slots), self.relation
+        old, new = self._columns["goal_rewards"][slots], self._reward(self._achieved_by(slots), goals)
+        succeeded, succeeds = direction * old > ends.best_unended, direction * new >= ends.worst_success
+        return rewards - scale * old + scale * new, succeeds | (terminated & ~succeeded)
 
     def _ends(self) -> _Ends:
         written = np.arange(self.held.start, self.held.stop) % self._size if len(self.held) < self._size else ...
-        rewards, terminated = self._columns["goal_rewards"][written], self._columns["terminated"][written]
-        best_unended = rewards.max(where=~terminated, initial=-np.inf)
+        rewards = self.relation.direction * self._columns["goal_rewards"][written]
+        best_unended = rewards.max(where=~self._columns["terminated"][written], initial=-np.inf)
         successes = rewards > (best_unended if np.isfinite(best_unended) else rewards.min())
         return _Ends(best_unended, rewards.min(where=successes, initial=np.inf))
 
@@ -99,9 +110,7 @@ class HindsightReplay(Replay):
         achieved = np.asarray(flat(led_to))[:, self._achieved.columns]
         desired = np.asarray(flat(rollout.inputs[self._desired.group]))[:, self._desired.columns]
         columns = super()._columns_of(rollout, steps_before)
-        columns["goal_rewards"] = self._rules.reward(achieved, desired).reshape(shape)
-        if self._rules.terminated:
-            columns["goal_ends"] = self._rules.terminated(achieved, desired).reshape(shape) != 0
+        columns["goal_rewards"] = self._reward(achieved, desired).reshape(shape)
         return columns | {"episode_steps": self._episode_steps(rollout, steps_before)}
 
     def _episode_steps(self, rollout: Rollout, steps_before: int) -> np.ndarray:

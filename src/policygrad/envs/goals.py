@@ -1,4 +1,4 @@
-"""A goal task's own rules, `compute_reward` and `compute_terminated`, as functions of many goals at once."""
+"""A goal task's own `compute_reward`, as a function of many goals at once."""
 
 import contextlib
 from collections.abc import Callable
@@ -13,14 +13,18 @@ from policygrad.spaces.goals import GoalSpec
 COMPARED_ROWS = 8
 
 
-def find_method(env: Any, name: str) -> Callable[..., Any] | None:
-    """The outermost, since a wrapper that changes the reward must change `compute_reward` too."""
-    while env is not None and not callable(getattr(env, name, None)):
-        if isinstance(env, AsyncVectorEnv):
-            env = env.env_fns[0]()
-        else:
-            env = env.envs[0] if isinstance(env, SyncVectorEnv) else getattr(env, "__dict__", {}).get("env")
-    return getattr(env, name, None)
+def find_method(env: Any, name: str, in_use: contextlib.ExitStack | None = None) -> Callable[..., Any] | None:
+    """The outermost, since a wrapper that changes the reward may change `compute_reward` too.
+
+    Copies in other processes are out of reach. One more is then made, and closed with `in_use` or else at once.
+    """
+    with contextlib.ExitStack() as briefly:
+        while env is not None and not callable(getattr(env, name, None)):
+            if isinstance(env, AsyncVectorEnv):
+                env = (in_use or briefly).enter_context(contextlib.closing(env.env_fns[0]()))
+            else:
+                env = env.envs[0] if isinstance(env, SyncVectorEnv) else getattr(env, "__dict__", {}).get("env")
+        return getattr(env, name, None)
 
 
 class GoalRule:
