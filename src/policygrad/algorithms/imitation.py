@@ -49,14 +49,14 @@ def fit(algorithm: Algorithm, state: TrainState, shown: Rollout, wanted: Arrays,
     return jax.lax.scan(sweep, state, (samples, rates))[0].agent
 
 
-def minibatches(algorithm: Algorithm, steps: int, num_envs: int, rng: np.random.Generator) -> np.ndarray:
-    """`[sweep, gradient step, time, sequence]`: indices among the flattened steps. More steps get more of them."""
+def minibatches(algorithm: Algorithm, steps: int, rng: np.random.Generator) -> np.ndarray:
+    """`[sweep, gradient step, time, sequence]`: indices among one copy's steps. More steps get more of them."""
     length = min(SEQUENCE_LENGTH, steps) if algorithm.network.gru else 1
     sequences = max(MINIBATCH_SIZE // length, 8)
-    per_sweep = max(STEPS_PER_SWEEP, steps * num_envs // (2 * MINIBATCH_SIZE))
+    per_sweep = max(STEPS_PER_SWEEP, steps // (2 * MINIBATCH_SIZE))
     shape = SWEEPS, per_sweep, 1, sequences
     times = rng.integers(1 - length, steps, size=shape).clip(0, steps - length) + np.arange(length)[:, None]
-    return (times * num_envs + rng.integers(num_envs, size=shape)).astype(np.int32)
+    return times.astype(np.int32)
 
 
 def eased(algorithm: Algorithm, hyperparams: dict[str, float], since: float) -> dict[str, float]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from policygrad.arrays import Array, Arrays, HostArrays
@@ -35,6 +36,8 @@ class Replay(Buffer):
         """What a slot's step led to, where an episode or a rollout ended there."""
 
     def add(self, rollout: Rollout, steps_before: int) -> None:
+        if rollout.rewards.shape[1] < self._settings.num_envs:
+            rollout = _side_by_side(rollout, self._settings.num_envs)
         final_slots = np.asarray(rollout.final_slot).ravel()
         count = len(final_slots)
         stops = rollout.outcomes_on_host()[1].ravel() | (np.arange(count) >= count - self._settings.num_envs)
@@ -138,3 +141,14 @@ class Replay(Buffer):
 
     def _rows(self, prefix: str, slots: np.ndarray) -> HostArrays:
         return {name: self._columns[prefix + name].take(slots, axis=0) for name in self._names(prefix)}
+
+
+def _side_by_side(rollout: Rollout, num_envs: int) -> Rollout:
+    """One copy's steps, such as demonstrations, cut into a piece for each of `num_envs`."""
+    steps, slots = len(rollout.rewards), len(next(iter(rollout.final_inputs.values())))
+    times = np.arange(steps).reshape(num_envs, -1).T
+    finals = jax.tree.map(lambda a, b: np.concatenate([a, b[times[0, 1:], 0]]), rollout.final_inputs, rollout.inputs)
+    pieces = jax.tree.map(lambda array: array[times, 0], rollout._replace(final_inputs={}))
+    last = pieces.final_slot[-1]
+    last[:] = np.where(last == GOES_ON, slots + np.arange(num_envs), last)
+    return pieces._replace(final_inputs=finals)

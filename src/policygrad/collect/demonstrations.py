@@ -1,108 +1,106 @@
 """A controller at play, recorded for a policy to learn from."""
 
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from policygrad.arrays import HostArrays
 from policygrad.collect.controller import Controller, acting_copies
+from policygrad.envs.lockstep import LockstepVectorEnv
 from policygrad.envs.vector import EpisodeEnd, TimeStep, VectorEnv
-from policygrad.spaces.actions import CHOICES, RANGES, ActionSpec, Ranges
+from policygrad.spaces.actions import CHOICES, RANGES, Ranges
 from policygrad.spaces.masks import MASK
+
+STEPS_PER_SHAKINESS = 1000
 
 
 class Move(NamedTuple):
     """One step of one copy. Its actions are as a policy would have drawn them."""
 
+    seen: HostArrays
     wanted: HostArrays
     taken: HostArrays
     reward: float
     end: EpisodeEnd | None
 
 
-class Overruled:
-    """Environments in which a controller acts, whatever actions they are given. A runner records them as any others.
+class Demonstrator:
+    """The copies take turns to play an episode each, since a function may keep state.
 
-    Its actions are disturbed on their way, in each episode by another amount. So it also shows how to recover from
-    the slips that a clone will make, and the critic sees returns like those of a clone that explores.
+    A vector environment's copies cannot rest, so they all play at once.
 
-    A copy of a vector environment may spend a step on its reset. Moves wait in queues, so that none of those shows.
+    The actions are disturbed, in each episode by another amount. So they also show how to recover from the slips that a
+    clone will make, and the critic sees returns like those of a clone that explores.
     """
 
     def __init__(
-        self,
-        envs: VectorEnv,
-        controller: Controller,
-        actions: ActionSpec,
-        rng: np.random.Generator,
-        slip_chance: float,
-        spread: float,
+        self, envs: VectorEnv, controller: Controller, rng: np.random.Generator, slip_chance: float, spread: float
     ) -> None:
         """On average, `slip_chance` of the actions have a random choice, and ranges get noise of this `spread`."""
-        self.num_envs, self._envs, self._controller, self._actions = envs.num_envs, envs, controller, actions
+        self._envs, self._controller, self._actions = envs, controller, controller.actions
         self._rng, self._slip_chance, self._spread = rng, slip_chance, spread
-        self._bounded = np.array([flag for leaf in actions.leaves if isinstance(leaf, Ranges) for flag in leaf.bounded])
-        self._wanted: list[HostArrays] = []
-        self._taken: list[HostArrays] = []
+        leaves = [leaf for leaf in self._actions.leaves if isinstance(leaf, Ranges)]
+        self._bounded = np.array([flag for leaf in leaves for flag in leaf.bounded])
+        self._observations = envs.reset(rng.integers(2**31, size=envs.num_envs).tolist()).observations
+        self._turn, self._shakiness = 0, np.ones((envs.num_envs, 1))
+        self._whole: list[Move] = []
+        """The episodes that have ended, one after another."""
+        self._open: dict[int, list[Move]] = {}
+        """The episodes under way by their copy, the oldest first."""
+        self._rules: dict[int, Callable[[HostArrays, int], Any]] = {}
+
+    def play(self, sizes: Sequence[int], most_rounds: int) -> tuple[list[Move], HostArrays]:
+        """Moves and what the last led to: as many as the first of `sizes` to hold a whole episode, or as the last.
+
+        Where a vector environment's episodes do not all fit, the latest are given up so that the others can end. That
+        stops once it has been stepped `most_rounds` times.
+        """
+        rounds = 0
+        for size in sizes:
+            while self._recorded < size:
+                self._step()
+                rounds += 1
+                while rounds < most_rounds and len(self._open) > 1 and self._recorded >= size:
+                    self._open.popitem()
+            if self._whole or rounds >= most_rounds:
+                break
+        moves, after = self._whole, _row(self._observations, 0)
+        for env, unfinished in self._open.items():
+            if moves and not moves[-1].end:
+                moves[-1] = moves[-1]._replace(end=EpisodeEnd(0, False, True, after, {}))
+            moves, after = moves + unfinished, _row(self._observations, env)
+        return moves[:size], moves[size].seen if len(moves) > size else after
 
     @property
-    def wanted(self) -> HostArrays:
-        """`[time, env, entry]`: the controller's actions."""
-        return self._stacked(self._wanted)
+    def _recorded(self) -> int:
+        return len(self._whole) + sum(map(len, self._open.values()))
 
-    @property
-    def taken(self) -> HostArrays:
-        """The same after the disturbance."""
-        return self._stacked(self._taken)
-
-    def reset(self, seeds: Sequence[int]) -> TimeStep:
-        self._rules = [self._controller.begin() for _ in range(self.num_envs)]
-        self._shakiness = self._rng.uniform(0, 2, (self.num_envs, 1))
-        self._moves: list[deque[Move]] = [deque() for _ in range(self.num_envs)]
-        self._seen: list[deque[HostArrays]] = [deque() for _ in range(self.num_envs)]
-        self._see(self._envs.reset(seeds).observations)
-        return TimeStep(self._stacked([seen.popleft() for seen in self._seen]), np.zeros(self.num_envs), ())
-
-    def step(self, actions: Sequence[Any], active: Sequence[int]) -> TimeStep:
-        while not all(self._seen):
-            self._advance()
-        moves = [waiting.popleft() for waiting in self._moves]
-        self._wanted.append(self._stacked([move.wanted for move in moves]))
-        self._taken.append(self._stacked([move.taken for move in moves]))
-        observations = self._stacked([seen.popleft() for seen in self._seen])
-        return TimeStep(
-            observations, np.array([move.reward for move in moves]), [move.end for move in moves if move.end]
-        )
-
-    def close(self) -> None:
-        """The environments are only borrowed."""
-
-    def _advance(self) -> None:
-        observations, acting = self._observations, acting_copies(self._envs)
-        answers = [self._rules[env](observations, env) for env in acting]
-        wanted = self._idle()
-        for name, rows in (self._actions.encode(answers) if acting else {}).items():
-            wanted[name][acting] = rows
+    def _step(self) -> None:
+        envs, observations = self._envs, self._observations
+        active = range(envs.num_envs) if isinstance(envs, LockstepVectorEnv) else [self._turn]
+        for env in sorted({*active} & {*acting_copies(envs)} - self._rules.keys()):
+            self._rules[env], self._open[env] = self._controller.begin(), []
+        wanted, seen = self._idle(), {env: _row(observations, env) for env in self._open}
+        for env, moves in self._open.items():
+            for name, rows in self._actions.encode([self._rules[env](observations, env)]).items():
+                wanted[name][env] = rows[0]
+            if len(moves) % STEPS_PER_SHAKINESS == 0:
+                self._shakiness[env] = self._rng.uniform(0, 2)
         taken = self._disturbed(wanted, observations.get(MASK, self._actions.all_legal))
 
-        observations, rewards, ends = self._envs.step(self._actions.members(taken), range(self.num_envs))
+        self._observations, rewards, ends = envs.step(self._actions.members(taken), active)
         ended = {end.env: end for end in ends}
-        for env in acting:
-            self._moves[env].append(Move(_row(wanted, env), _row(taken, env), float(rewards[env]), ended.get(env)))
+        for env, moves in self._open.items():
+            moves.append(Move(seen[env], _row(wanted, env), _row(taken, env), float(rewards[env]), ended.get(env)))
         for env in ended:
-            self._rules[env], self._shakiness[env] = self._controller.begin(), self._rng.uniform(0, 2)
-        self._see(observations)
-
-    def _see(self, observations: HostArrays) -> None:
-        self._observations = observations
-        for env in acting_copies(self._envs):
-            self._seen[env].append(_row(observations, env))
+            self._whole += self._open.pop(env, [])
+            self._turn = (env + 1) % envs.num_envs
+            del self._rules[env]
 
     def _idle(self) -> HostArrays:
         kinds = {CHOICES: (len(self._actions.counts), np.int32), RANGES: (self._actions.ranges, np.float32)}
-        return {name: np.zeros((self.num_envs, size), dtype) for name, (size, dtype) in kinds.items() if size}
+        return {name: np.zeros((self._envs.num_envs, size), dtype) for name, (size, dtype) in kinds.items() if size}
 
     def _disturbed(self, wanted: HostArrays, legal: np.ndarray) -> HostArrays:
         taken, rng = {}, self._rng
@@ -116,10 +114,28 @@ class Overruled:
             taken[RANGES] = np.where(self._bounded, noisy.clip(-1, 1), noisy).astype(np.float32)
         return taken
 
-    def _stacked(self, rows: list[HostArrays]) -> HostArrays:
+
+class Playback:
+    """Moves as one environment that ignores its actions, so that a runner can add the policy's memory to them."""
+
+    num_envs = 1
+
+    def __init__(self, moves: Sequence[Move], after: HostArrays, all_legal: np.ndarray) -> None:
+        seen = [*(move.seen for move in moves), after]
         # Only a mask can be missing: from before the environment gave its first.
-        names = max(rows, key=len)
-        return {name: np.array([row.get(name, self._actions.all_legal) for row in rows]) for name in names}
+        no_mask = {MASK: all_legal} if any(MASK in row for row in seen) else {}
+        self._moves = iter(moves)
+        self._observations = ({name: array[None] for name, array in (no_mask | row).items()} for row in seen)
+
+    def reset(self, seeds: Sequence[int]) -> TimeStep:
+        return TimeStep(next(self._observations), np.zeros(1), ())
+
+    def step(self, actions: Sequence[Any], active: Sequence[int]) -> TimeStep:
+        *_, reward, end = next(self._moves)
+        return TimeStep(next(self._observations), np.array([reward]), [end._replace(env=0)] if end else [])
+
+    def close(self) -> None:
+        pass
 
 
 def _row(arrays: HostArrays, env: int) -> HostArrays:

@@ -11,7 +11,7 @@ from policygrad.algorithms.cloning import SLIP_CHANCE
 from policygrad.algorithms.state import Agent, TrainState
 from policygrad.arrays import HostArrays
 from policygrad.collect.controller import Controller
-from policygrad.collect.demonstrations import Overruled
+from policygrad.collect.demonstrations import Demonstrator, Playback
 from policygrad.collect.host import HostRunner
 from policygrad.envs.opening import open_vector_env
 from policygrad.envs.vector import VectorEnv
@@ -27,7 +27,7 @@ from policygrad.training.plan import Plan
 class Clone(NamedTuple):
     agent: Agent
     demonstrations: Rollout
-    """With the actions that were taken, and no extras."""
+    """As of one copy, with the actions that were taken and no extras."""
     compile_seconds: float
 
 
@@ -35,11 +35,10 @@ def clone(plan: Plan, state: TrainState, envs: VectorEnv | None, origin: np.ndar
     """`envs` are the training environments, on the Gymnasium back end. Their episodes must begin anew afterwards."""
     settings, rng = plan.settings, draws.generator(plan.settings, draws.IMITATION)
     with contextlib.ExitStack() as stack:
-        envs = envs or stack.enter_context(open_vector_env(plan.task, settings.num_envs, settings))
+        envs = envs or stack.enter_context(open_vector_env(plan.task, 1, settings))
         shown, wanted = _demonstrate(plan, state.agent, envs, origin, rng)
-    steps, num_envs = shown.rewards.shape
-    samples = imitation.minibatches(plan.algorithm, steps, num_envs, rng)
-    program = Program(imitation.fit, plan.algorithm)
+    samples = imitation.minibatches(plan.algorithm, len(shown.rewards), rng)
+    program, state = Program(imitation.fit, plan.algorithm), plan.algorithm.init(state.agent, 1)
     agent = jax.device_get(program(state, shown, wanted, samples, np.float32(settings.gamma)))
     if not all(np.isfinite(part).all() for part in jax.tree.leaves(agent)):
         raise RunFailed(f"Cloning {settings.imitate} gave numbers that are not finite. Keep the normalisers on.")
@@ -50,14 +49,23 @@ def _demonstrate(
     plan: Plan, agent: Agent, envs: VectorEnv, origin: np.ndarray, rng: np.random.Generator
 ) -> tuple[Rollout, HostArrays]:
     settings, actions, controller = plan.settings, plan.task.actions, Controller(plan.code["imitate"], plan.task)
-    overruled = Overruled(envs, controller, actions, rng, SLIP_CHANCE, settings.initial_spread)
-    runner = HostRunner(plan.algorithm, overruled, rng.integers(2**31, size=envs.num_envs).tolist(), origin)
-    steps = max(_budget(settings, plan.algorithm.traits.on_policy) // envs.num_envs, 1)
-    rollout = runner.play(agent, Noise(no_noise(actions, steps, envs.num_envs), {}), whole_episodes=False).rollout
-    shown = rollout._replace(actions=dict(overruled.taken), extras={}, rewards=rollout.rewards.astype(np.float32))
-    return shown, overruled.wanted
+    demonstrator = Demonstrator(envs, controller, rng, SLIP_CHANCE, settings.initial_spread)
+    moves, after = demonstrator.play(_sizes(plan), settings.steps // (plan.task.num_envs or 1))
+    runner = HostRunner(plan.algorithm, Playback(moves, after, actions.all_legal), [0], origin)
+    rollout = runner.play(agent, Noise(no_noise(actions, len(moves), 1), {}), whole_episodes=False).rollout
+    wanted, taken = jax.tree.map(lambda *rows: np.array(rows)[:, None], *((move.wanted, move.taken) for move in moves))
+    return rollout._replace(actions=taken, extras={}, rewards=rollout.rewards.astype(np.float32)), wanted
 
 
-def _budget(settings: Settings, on_policy: bool) -> int:
-    steps = min(settings.imitate_steps, settings.steps // 2)
-    return steps if on_policy else min(steps, settings.replay_size)
+def _sizes(plan: Plan) -> range:
+    """How many steps may be demonstrated: multiples of `num_envs`, as a replay needs.
+
+    The default grows for the sake of one whole episode: to a time limit that the run can spare, and else to twice
+    itself, since the episode may never end.
+    """
+    settings, limit, stride = plan.settings, plan.task.limit, plan.settings.num_envs
+    room = settings.steps // 2 if plan.algorithm.traits.on_policy else min(settings.steps // 2, settings.replay_size)
+    least = most = settings.imitate_steps
+    if least == Settings.model_fields["imitate_steps"].default:
+        most = max(least, limit + stride - 1) if limit and limit <= room else 2 * least
+    return range(max(min(least, room) // stride, 1) * stride, max(min(most, room), stride) + 1, stride)
