@@ -20,6 +20,7 @@ from policygrad.errors import BadInput
 from policygrad.networks.batch_norm import BatchNorm
 from policygrad.networks.distributions import SquashedGaussian
 from policygrad.networks.normalizer import RETURNS, RunningMeanStd
+from policygrad.rollout import Rollout
 from policygrad.training.plan import Plan
 
 SMALL = {"algo": "sac", "hidden": (32, 32), "minibatch_size": 64, "critic_lr": 5e-3, "eval_episodes": 2}
@@ -191,6 +192,21 @@ def test_larger_steps_follow_the_warm_up_only_if_no_episode_terminates(terminate
     assert same_weights(usual, larger) == terminates
 
 
+def test_one_early_fall_is_remembered_also_by_a_resumed_run():
+    class FallsOnce(Aim):
+        falls = 1
+
+        def step(self, action):
+            observation, reward, _, over, info = super().step(action)
+            falls, FallsOnce.falls = FallsOnce.falls, 0
+            return observation, reward, bool(falls), over, info
+
+    settings = SMALL | {"lr_schedule": "constant", "endless_lr_factor": 3, "replay_size": 64, "audit": False}
+    run = policygrad.train(FallsOnce, steps=320, **settings)
+    policygrad.resume(run, env=FallsOnce, steps=384)
+    assert [row["critic_lr"] for row in metrics(run.path)] == pytest.approx([5e-3] * 12)
+
+
 class Body(Aim):
     action_space = spaces.Box(0, 10, (3,))
 
@@ -210,11 +226,11 @@ def test_a_body_with_joints_looks_further_ahead_in_long_episodes():
     assert gamma(Body, 200) == gamma(Aim, 1000) == gamma(Body, 1000, "textbook-sac") == 0.99
 
 
-@pytest.mark.parametrize(("best_return", "discount", "target"), [(9, 0, 4), (3, 0, 3), (1, 0, 2), (1, 1, 4)])
-def test_above_the_best_return_only_the_smaller_value_counts(best_return, discount, target):
-    """The critics say 2 and 6. The discount of a step in the batch shows whether episodes terminate."""
+@pytest.mark.parametrize(("best_return", "can_end", "target"), [(9, 1, 4), (3, 1, 3), (1, 1, 2), (1, 0, 4)])
+def test_above_the_best_return_only_the_smaller_value_counts(best_return, can_end, target):
+    """The critics say 2 and 6."""
     statistics = {RETURNS: RunningMeanStd(weight=1, mean=0.5, variance=1, peak=best_return - 0.5)}
-    ceiling = sac.believable(statistics, Transitions({}, {}, np.zeros(2), np.array([1, discount]), {}))
+    ceiling = sac.believable(statistics, can_end)
     assert sac.believed(np.array([2.0, 6.0]), ceiling, Hyperparams.of({"pessimism": 0})) == target
 
 
@@ -224,8 +240,12 @@ def test_above_the_best_return_only_the_smaller_value_counts(best_return, discou
     ids=["a race", "a sparse goal", "a landing", "staying up", "no ends"],
 )
 def test_whether_ending_pays(usual, last, ends, pays):
-    rewards, discounts = np.array([usual] * 9 + [last], float), np.array([0.99] * 9 + [0 if ends else 0.99])
-    assert sac.ending_pays(Transitions({}, {}, rewards, discounts, {})) == pays
+    """Later batches without an end change nothing."""
+    endings, replayed = sac.Endings(0, 0, 0, 0), Transitions({}, {}, np.zeros(1), np.ones(1), {})
+    for reward, terminated in [(usual, False)] * 5 + [(last, ends)] + [(usual, False)] * 4:
+        rollout = Rollout({}, {}, {}, np.float32([[reward]]), np.array([[terminated]]), None, None, {}, None)
+        endings = endings.including(rollout, replayed)
+    assert endings.pay == pays
 
 
 def test_batch_norms_gradient_is_that_of_its_definition():

@@ -24,6 +24,7 @@ from policygrad.networks.actor_critic import FlatParams, Weights
 from policygrad.networks.layers import Features
 from policygrad.networks.normalizer import RETURNS, Statistics
 from policygrad.networks.twin_critics import LOG_TEMPERATURE, TwinCritics
+from policygrad.rollout import Rollout
 from policygrad.settings import Settings, Traits
 from policygrad.spaces.actions import RANGES
 
@@ -49,6 +50,36 @@ class Samples(NamedTuple):
     """For the actions that follow the transitions."""
     noise: Array
     """For the actions that the actor would take in their place."""
+
+
+class Endings(NamedTuple):
+    """What the run's steps so far show of how its episodes terminate."""
+
+    seen: Array
+    best_reward: Array
+    """Of a step that terminated, or 0 if that is more."""
+    steps: Array
+    usual_reward: Array
+    """The mean over all steps, with 0 for those that terminated."""
+
+    def including(self, rollout: Rollout, replayed: Transitions) -> "Endings":
+        """The replay also holds any demonstrations, so an end in it counts too."""
+        rewards, ends, steps = rollout.rewards, rollout.terminated, self.steps + rollout.rewards.size
+        return Endings(
+            (self.seen > 0) | ends.any() | (replayed.discounts == 0).any(),
+            jnp.maximum(self.best_reward, jnp.where(ends, rewards, 0).max()),
+            steps,
+            self.usual_reward + (jnp.where(ends, 0, rewards) - self.usual_reward).sum() / steps,
+        )
+
+    @property
+    def pay(self) -> Array:
+        """Whether episodes end, and going on costs or earns little beside the best ending.
+
+        An overrated future then makes a policy put the end off, as a lander that hovers does. Where it pays to stay
+        alive, an underrated one keeps a body standing still.
+        """
+        return self.seen & (self.best_reward >= STANDS_OUT * self.usual_reward)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +116,8 @@ class SAC(OffPolicy):
         return Samples(transitions, *rng.standard_normal((2, *transitions.actions[RANGES].shape), np.float32))
 
     def own_state(self, agent: Agent) -> dict[str, Array | FlatParams]:
-        return super().own_state(agent) | {"actor_steps": np.zeros((), np.int32)}
+        endings = np.zeros(len(Endings._fields), np.float32)
+        return super().own_state(agent) | {"actor_steps": np.zeros((), np.int32), "endings": endings}
 
     def reward_unit(self, statistics: Statistics) -> Array:
         return self.unit_for_rare_rewards(statistics)
@@ -107,8 +139,11 @@ class SAC(OffPolicy):
     def update(
         self, state: TrainState, experience: Experience, samples: Samples, hyper: Hyperparams
     ) -> tuple[TrainState, Array, Arrays]:
-        hyper = fitted_to_endings(hyper, samples.transitions)
-        ceiling = believable(state.agent.statistics, samples.transitions) / experience.reward_unit
+        unscaled = experience.rollout._replace(rewards=experience.rollout.rewards * experience.reward_unit)
+        endings = Endings(*state.own["endings"]).including(unscaled, samples.transitions)
+        state = state._replace(own=state.own | {"endings": jnp.array(endings, jnp.float32)})
+        hyper = fitted_to_endings(hyper, endings)
+        ceiling = believable(state.agent.statistics, endings.seen) / experience.reward_unit
 
         def step(state: TrainState, samples: Samples) -> tuple[TrainState, Arrays]:
             batch = samples.transitions._replace(rewards=samples.transitions.rewards / experience.reward_unit)
@@ -199,34 +234,19 @@ class SAC(OffPolicy):
         return state.with_params(self.network.replaced(state.agent.params, changed))
 
 
-def _can_end(transitions: Transitions) -> Array:
-    return (transitions.discounts == 0).any()
-
-
-def fitted_to_endings(hyper: Hyperparams, transitions: Transitions) -> Hyperparams:
-    chosen, factor = hyper["pessimism"], jnp.where(_can_end(transitions), 1, hyper["endless_lr_factor"])
+def fitted_to_endings(hyper: Hyperparams, endings: Endings) -> Hyperparams:
+    chosen, factor = hyper["pessimism"], jnp.where(endings.seen, 1, hyper["endless_lr_factor"])
     for rate in RATES:
         hyper = hyper.replaced(rate, factor * hyper[rate])
-    return hyper.replaced("pessimism", jnp.where(jnp.isnan(chosen), ending_pays(transitions), chosen))
+    return hyper.replaced("pessimism", jnp.where(jnp.isnan(chosen), endings.pay, chosen))
 
 
-def ending_pays(transitions: Transitions) -> Array:
-    """Whether episodes end, and going on costs or earns little beside the best ending.
-
-    An overrated future then makes a policy put the end off, as a lander that hovers does. Where it pays to stay alive,
-    an underrated one keeps a body standing still.
-    """
-    rewards, ends = transitions.rewards, transitions.discounts == 0
-    going_on = jnp.where(ends, 0, rewards).mean()
-    return _can_end(transitions) & (jnp.where(ends, rewards, 0).max() >= STANDS_OUT * going_on)
-
-
-def believable(statistics: Statistics, transitions: Transitions) -> Array:
+def believable(statistics: Statistics, can_end: Array) -> Array:
     """About the best return seen. Above it only the smaller value counts, or hope of surviving would feed on itself.
 
     Where no episode terminates, values look past the time limit, and may rightly exceed every return.
     """
-    return jnp.where(_can_end(transitions), statistics[RETURNS].mean + statistics[RETURNS].peak, jnp.inf)
+    return jnp.where(can_end, statistics[RETURNS].mean + statistics[RETURNS].peak, jnp.inf)
 
 
 def believed(twins: Array, ceiling: Array, hyper: Hyperparams) -> Array:
