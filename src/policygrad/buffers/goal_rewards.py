@@ -6,7 +6,8 @@ import numpy as np
 
 from policygrad.arrays import Array
 
-MISFIT_SHARE, FORGIVEN_MISFITS = 0.01, 2
+# The shares of steps that may misfit. At the goal, a penalty with another cause looks like a miss.
+MISFITS_NEAR, MISFITS_FAR, FORGIVEN_MISFITS = 0.2, 0.01, 2
 FIT_ROUNDS = 20
 
 
@@ -34,9 +35,9 @@ def measure(
     direction, reach = -1.0 if gaps.mean() > 0 else 1.0, np.abs(gaps).max()
     terms = np.vstack([gaps / reach, np.ones(len(gaps)), costs[: len(gaps) // 4]]).T
     weights = _median_fit(terms, rewards)
-    fitted = terms @ weights
+    fitted = (terms * weights).sum(axis=1)
     if np.ptp(gaps):
-        scale = weights[0] / reach * (abs(weights[0]) > 1e-3 * np.ptp(rewards))
+        scale = weights[0] / reach * (abs(weights[0]) > 1e-3 * np.abs(rewards - np.median(rewards)).mean())
     elif goal_rewards[0] and abs(ratio := fitted.max() / goal_rewards[0]) > 1e-6:
         # No goal has been reached yet, so only a large factor shows. Another sign may mean that the goal is bad.
         scale = direction if 0.5 < direction * ratio < 2 else ratio * (direction * ratio > 0)
@@ -48,14 +49,19 @@ def measure(
     towards_other_side = residuals * np.sign(scale * direction) * np.where(is_near, -1, 1)
     tolerance = abs(scale) * reach * (0.5 if len(np.unique(gaps)) <= 2 else 0.1)
     misfits = (towards_other_side > tolerance) & ~(terminated & (residuals < 0))
-    holds = all(misfits[side].sum() <= FORGIVEN_MISFITS + MISFIT_SHARE * side.sum() for side in (is_near, ~is_near))
+    sides = (is_near, MISFITS_NEAR), (~is_near, MISFITS_FAR)
+    holds = all(misfits[side].sum() <= FORGIVEN_MISFITS + share * side.sum() for side, share in sides)
     return Relation(float(f"{scale:.3g}") if holds else 0, direction)
 
 
 def _median_fit(terms: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Least absolute deviations, by reweighted least squares, which a crash's penalty does not sway."""
-    trust, least = np.ones(len(targets)), 1e-9 * np.abs(targets).max() or 1
+    """Least absolute deviations, by reweighted least squares, which a crash's penalty does not sway.
+
+    It avoids BLAS, whose threads cost far more than sums of this size.
+    """
+    trust, least = np.ones(len(targets)), 1e-7 * np.abs(targets).max() or 1
     for _ in range(FIT_ROUNDS):
-        weights = np.linalg.lstsq(terms * trust[:, None], targets * trust)[0]
-        trust = np.maximum(np.abs(targets - terms @ weights), least) ** -0.5
+        trusted = terms.T * trust
+        weights = np.linalg.lstsq(np.einsum("in,nj->ij", trusted, terms), (trusted * targets).sum(axis=1))[0]
+        trust = 1 / np.maximum(np.abs(targets - (terms * weights).sum(axis=1)), least)
     return weights

@@ -15,7 +15,7 @@ from policygrad.spaces.costs import cost_terms
 from policygrad.spaces.goals import GoalSpec
 
 RELABELLED_SHARE = 0.8
-MEASURED_STEPS = 4096
+MEASURED_STEPS = 1024
 Rule = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From achieved and desired goals, both `[batch, ...]`, to `[batch]`."""
 
@@ -62,7 +62,7 @@ class HindsightReplay(Replay):
     def _measure_if_due(self) -> None:
         """A few times for each doubling of the steps, and on steps that stay held, so that a resumed run agrees."""
         half = max(1, self._size // 2)
-        interval = min(2 ** max(self.held.stop.bit_length() - 4, 0), half, MEASURED_STEPS)
+        interval = min(2 ** max(self.held.stop.bit_length() - 4, 0), half)
         stop = self.held.stop // interval * interval
         steps = range(max(stop - half, self.held.start), stop)
         if not steps or steps == self._measured:
