@@ -17,11 +17,14 @@ from policygrad.algorithms.state import Agent, Hyperparams, TrainState
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.actor_critic import Weights
 from policygrad.networks.memory import RUNNING
+from policygrad.networks.normalizer import RETURNS
 from policygrad.rollout import GOES_ON, Rollout, all_flat, flat
 
 # The critic's targets lean on its own values, so they are worked out anew for each sweep.
 SWEEPS, STEPS_PER_SWEEP, MINIBATCH_SIZE, SEQUENCE_LENGTH = 30, 50, 128, 32
 LEARNING_RATE, MAX_GRAD_NORM, LAM = 3e-3, 1.0, 0.95
+# A demonstrated observation counts as this many. Normalisers that moved quickly would change what the clone does.
+STATISTICS_WEIGHT = 10
 STEP_SIZES = ("actor_lr", "max_kl")
 
 
@@ -46,7 +49,9 @@ def fit(algorithm: Algorithm, state: TrainState, shown: Rollout, wanted: Arrays,
         return optim.repeat(step, state, minibatches)[0], None
 
     rates = np.linspace(LEARNING_RATE, 0, len(samples), endpoint=False, dtype=np.float32)
-    return jax.lax.scan(sweep, state, (samples, rates))[0].agent
+    params, statistics = jax.lax.scan(sweep, state, (samples, rates))[0].agent
+    weighted = {name: each._replace(weight=STATISTICS_WEIGHT * each.weight) for name, each in statistics.items()}
+    return Agent(params, weighted | {RETURNS: statistics[RETURNS]})
 
 
 def minibatches(algorithm: Algorithm, steps: int, rng: np.random.Generator) -> np.ndarray:
