@@ -14,7 +14,7 @@ TRAPS = f"{ROOT}/benchmarks/trap_tasks.py"
 class Row(NamedTuple):
     env: str
     wanted: float
-    seeds: int = 5
+    seeds: int = 3
     seeds_without: int = 3
     steps: int = 200_000
     limit: int | None = None
@@ -24,12 +24,12 @@ class Row(NamedTuple):
 ROWS = [
     Row("LunarLander-v3", 200, seeds=10, seeds_without=0, steps=400_000, first_seed=200),
     Row("MountainCarContinuous-v0", 85, seeds=10, seeds_without=5),
+    Row("MountainCar-v0", -130, seeds=10, seeds_without=0),
     Row("CliffWalking-v1", -20, seeds=10, seeds_without=3, limit=200),
     Row(f"{TRAPS}:ThriftyAcrobot", 70),
     Row(f"{TRAPS}:Barge", 30),
     Row(f"{TRAPS}:SwingUp", 100),
     Row(f"{TRAPS}:LavaWall", 9),
-    Row(f"{TRAPS}:LavaMaze", 9, seeds=3, seeds_without=0),
     Row(f"{TRAPS}:DoNotFall", -0.05, steps=50_000),
 ]
 

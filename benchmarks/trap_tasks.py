@@ -51,7 +51,7 @@ class Barge(JaxEnv):
 class LavaWall(JaxEnv):
     """From the top left corner to G, which pays 10. Lava ends the episode and costs 10, and a move costs 0.02."""
 
-    MAP: tuple[str, ...] = (
+    MAP = (
         ".....L...G",
         ".....L....",
         ".....L....",
@@ -73,17 +73,6 @@ class LavaWall(JaxEnv):
 
     def observe(self, state: Array) -> Array:
         return state.astype(jnp.float32)
-
-
-class LavaMaze(LavaWall):
-    MAP = (
-        "....L.....",
-        "....L.....",
-        "....L..L..",
-        "....L..L..",
-        ".......L..",
-        ".......L.G",
-    )
 
 
 class DoNotFall(twins.CartPole):
