@@ -121,24 +121,20 @@ def test_relabelled_steps_get_the_rewards_and_ends_that_the_environment_would_gi
     assert max(waits) > 5
 
 
-@pytest.mark.parametrize("change", [lambda r: 100 * r, lambda r: r / 50 + 3, lambda r: -r, np.sign])
+@pytest.mark.parametrize("change", [lambda r: 100 * r, lambda r: r / 50 + 3, lambda r: -r])
 def test_relabelled_rewards_pass_through_a_wrapper_too(change):
-    class Free(GoesOn):
-        @classmethod
-        def outcome(cls, at, goal, action):
-            return 5 * (at == goal) - 5.0, False
-
-    walk = Free if change is np.sign else GoesOn
-    batch, _ = sampled_after_random_steps(lambda: gym.wrappers.TransformReward(walk(), change))
+    batch, _ = sampled_after_random_steps(lambda: gym.wrappers.TransformReward(GoesOn(), change))
     at, goal, _, _ = batch.next_inputs["numbers"].T
+    rewards, _ = GoesOn.outcome(at, goal, batch.actions["choices"].T[0])
     assert (at == goal).mean() > 0.2
-    assert pytest.approx(change(walk.outcome(at, goal, batch.actions["choices"].T[0])[0]), abs=1e-4) == batch.rewards.T
+    assert np.allclose(batch.rewards.T, change(rewards), atol=1e-4)
 
 
-def test_a_scale_is_followed_before_the_first_success():
-    batch, stored = sampled_after_random_steps(lambda: gym.wrappers.TransformReward(FlipBits(30), lambda r: 100 * r))
-    assert set(stored["rewards"]) == {-100}
-    assert set(batch.rewards.ravel()) == {-100, 0}
+@pytest.mark.parametrize("change", [lambda r: 100 * r, lambda r: max(r, -0.25)], ids=["scaled", "clipped"])
+def test_a_scale_is_followed_before_the_first_success(change):
+    batch, stored = sampled_after_random_steps(lambda: gym.wrappers.TransformReward(FlipBits(30), change))
+    assert set(stored["rewards"]) == {change(-1)}
+    assert set(batch.rewards.ravel()) == {change(-1), 0}
 
 
 def test_a_normalised_reward_still_tells_reaching_the_goal_from_missing_it():
