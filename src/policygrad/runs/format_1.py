@@ -123,7 +123,7 @@ class _Stored:
                 np.array([*moments, 0], np.float32),
             )
             state["own/typical_batch"] = old[f"{LEARNER}.typical_batch"]
-            state["own/stuck"] = np.zeros(6, np.float32)
+            state["own/search"] = np.zeros(2, np.float32)
         for key, path in vectors.items():
             state |= {f"{key}/{name}": array for name, array in self._params(self._unpacked(f"state.{path}")).items()}
         best = self._statistics("state.best.observations", "state.best.returns")

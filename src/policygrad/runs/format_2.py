@@ -1,7 +1,7 @@
 """Read what format 2 stored, as format 3.
 
 Format 2 took more arrays for pictures, and stored no list of them. Its `workers` and `eval_episodes` had other
-defaults, which now mean something that the user asked for.
+defaults, which now mean something that the user asked for. PPO and SAC kept other state of their own.
 """
 
 import contextlib
@@ -47,6 +47,10 @@ def upgrade_saved(saved: Saved) -> Saved:
         policy["picture_rule"] = names
     if policy.get("made_with"):
         policy["made_with"] = policy["made_with"] | {"pictures": names}
+    if "own/stuck" in tensors:  # PPO's search for new states is over
+        tensors = tensors | {"own/search": np.zeros(2, np.float32)}
+    if "own/actor_steps" in tensors:  # SAC finds any endings again in its replay
+        tensors = tensors | {"own/endings": np.zeros(4, np.float32)}
     return tensors, header | {"policy": policy}
 
 

@@ -124,7 +124,7 @@ class Settings(BaseModel):
     entropy_coef: Scheduled = 0.0
     """The entropy bonus: a number or a schedule."""
     novelty_coef: Annotated[Number, Field(ge=0)] = 2.0
-    """How hard PPO seeks new states once its policy has settled for doing nothing, against 1 for the reward."""
+    """How hard PPO seeks new states at the start, while the rewards show no way, against 1 for the reward."""
     value_coef: Annotated[Number, Field(ge=0)] = 1.0
     """The weight of the critic's loss. Under Adam it matters mainly with a shared trunk."""
     max_grad_norm: Annotated[Positive | None, OrNone] = 0.5

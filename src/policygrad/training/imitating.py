@@ -19,7 +19,6 @@ from policygrad.errors import RunFailed
 from policygrad.inference.noise import Noise, no_noise
 from policygrad.programs import Program
 from policygrad.rollout import Rollout
-from policygrad.settings import Settings
 from policygrad.training import draws
 from policygrad.training.plan import Plan
 
@@ -51,6 +50,7 @@ def _demonstrate(
     settings, actions, controller = plan.settings, plan.task.actions, Controller(plan.code["imitate"], plan.task)
     demonstrator = Demonstrator(envs, controller, rng, SLIP_CHANCE, settings.initial_spread)
     moves, after = demonstrator.play(_sizes(plan), settings.steps // (plan.task.num_envs or 1))
+    controller.check_nothing_carried_over()
     runner = HostRunner(plan.algorithm, Playback(moves, after, actions.all_legal), [0], origin)
     rollout = runner.play(agent, Noise(no_noise(actions, len(moves), 1), {}), whole_episodes=False).rollout
     wanted, taken = jax.tree.map(lambda *rows: np.array(rows)[:, None], *((move.wanted, move.taken) for move in moves))
@@ -66,6 +66,6 @@ def _sizes(plan: Plan) -> range:
     settings, limit, stride = plan.settings, plan.task.limit, plan.settings.num_envs
     room = settings.steps // 2 if plan.algorithm.traits.on_policy else min(settings.steps // 2, settings.replay_size)
     least = most = settings.imitate_steps
-    if least == Settings.model_fields["imitate_steps"].default:
+    if "imitate_steps" not in plan.chosen:
         most = max(least, limit + stride - 1) if limit and limit <= room else 2 * least
     return range(max(min(least, room) // stride, 1) * stride, max(min(most, room), stride) + 1, stride)

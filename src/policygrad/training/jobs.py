@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from policygrad.collect.same_network import check_same_network
+from policygrad.envs.addresses import file_sha256
 from policygrad.envs.named_code import NamedCode, without_objects
 from policygrad.envs.records import environment_changed, recording, updated_record
 from policygrad.envs.source import Source
 from policygrad.errors import BadInput, RunFailed
 from policygrad.inference.policy import Policy, Saved
 from policygrad.runs.audit import read_audit
-from policygrad.runs.checkpoints import latest_checkpoint
+from policygrad.runs.checkpoints import FORMAT, latest_checkpoint
 from policygrad.runs.files import Damaged, read_tensors, write_json
 from policygrad.runs.folder import RUNS, RunFolder, fresh_path
 from policygrad.runs.log import Callback
@@ -156,7 +157,13 @@ def _onward(
     if saved:
         stored = Policy.from_saved(saved)
         stored.check_fits(plan.task.observations, plan.task.actions, plan.task.name)
-        check_same_network(stored, plan.algorithm, plan.settings)
+        if saved[1].get("format") == FORMAT or _network_file_changed(run, plan):  # an older graph may itself be wrong
+            check_same_network(stored, plan.algorithm, plan.settings)
     if plan.settings != run.settings and plan.settings.steps <= steps:
         raise BadInput(f"{run.path} has already trained for {steps:,} steps. Give a larger total with --steps.")
     return plan, saved, steps
+
+
+def _network_file_changed(run: RunFolder, plan: Plan) -> bool:
+    file, record = getattr(plan.code.get("network"), "file", None), run.info["code"].get("network", {})
+    return not file or file_sha256(file) != record.get("file_sha256")

@@ -12,6 +12,7 @@ from policygrad.errors import EnvironmentFault, Interrupted, PolicygradError, Ru
 from policygrad.runs.files import WriteFailed
 from policygrad.training.auditing import audit_steps
 from policygrad.training.closing import closing_scores, settle_best
+from policygrad.training.decisions import latest
 from policygrad.training.signals import Signals
 from policygrad.training.timing import suggested_settings
 from policygrad.training.trainer import Trainer
@@ -59,7 +60,7 @@ def finish(trainer: Trainer, signals: Signals, started: float) -> dict[str, Any]
         },
         **timing,
         "suggested": suggested_settings(trainer.plan, timing["env_time_share"] or 0, timing["steps_per_second"]),
-        "decided": [each._asdict() for each in (*trainer.plan.decided, *progress.decided, *closing.decided)],
+        "decided": [each._asdict() for each in latest([*trainer.decided, *closing.decided])],
         **closing.scores,
     }
     trainer.run.write_summary(summary)

@@ -10,6 +10,8 @@ import numpy as np
 from policygrad.algorithms import imitation
 from policygrad.algorithms.state import RATES, Agent, Hyperparams, Report, TrainState
 from policygrad.buffers.base import Buffer
+from policygrad.buffers.goal_rewards import Relation
+from policygrad.buffers.hindsight import HindsightReplay
 from policygrad.collect.acting import as_policy
 from policygrad.collect.compiled import CompiledRunner, check_rollout
 from policygrad.collect.host import HostRunner
@@ -93,6 +95,13 @@ class Trainer:
     def compile_seconds(self) -> float:
         return self.runner.compile_seconds + self.learner.compile_seconds + self._cloning_compile_seconds
 
+    @property
+    def decided(self) -> list[Decision]:
+        """Before training, and since."""
+        relation = self.buffer.relation if isinstance(self.buffer, HindsightReplay) else Relation()
+        measured = [Decision("hindsight", bool(relation.scale), relation.reason)] if relation.reason else []
+        return [*self.plan.decided, *self.progress.decided, *measured]
+
     def watch(self, callbacks: Sequence[Callback], on_closing_episodes: Callable[[int, int], None]) -> None:
         self._callbacks = [bound(callback, Training(self.policy, self.log)) for callback in callbacks]
         self.on_closing_episodes = on_closing_episodes
@@ -113,6 +122,8 @@ class Trainer:
         progress.episodes.longest = rows.longest_episode(shown, progress.episodes)
         progress.steps = progress.demonstrated = shown.rewards.size
         progress.best = Best(agent, progress.steps)
+        if progress.steps > settings.imitate_steps:
+            self.decide(Decision("imitate_steps", progress.steps, "the rule should show a whole episode"))
 
     def attempt(self) -> Outcome:
         """Collect and learn. Nothing is kept until `accept`, so this may be interrupted anywhere."""
@@ -184,7 +195,7 @@ class Trainer:
         if progress.updates % rows.UPDATES_PER_EXAMPLES == 1 or outcome.steps >= self.settings.steps:
             progress.examples = rows.some_observations(rollout, self.task.observations, self.runner.origin)
         if row.get("novelty_weight"):
-            reason = f"at step {progress.steps:,} the policy had settled for doing nothing, so it sought new states"
+            reason = "the first rewards showed no way, so the run began with a search for new states"
             self.decide(Decision("novelty_coef", self.settings.novelty_coef, reason))
         if outcome.evaluation:
             progress.best, progress.schedule = outcome.evaluation.best, outcome.evaluation.schedule
