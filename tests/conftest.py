@@ -14,7 +14,9 @@ import hypothesis
 
 import policygrad
 from policygrad import runtime
+from policygrad.processes import collect_garbage_seldom
 
+collect_garbage_seldom()
 runtime.platform()  # before any test starts JAX, so that this process compiles as its children do
 hypothesis.settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")

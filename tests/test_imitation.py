@@ -80,4 +80,4 @@ def test_a_function_with_state_sees_one_episode_at_a_time():
         return 0
 
     imitated(Season, env_args={"length": 10}, imitate=remembers, imitate_steps=800)
-    assert seen == list(range(10)) * 80
+    assert seen == list(range(10)) * 81  # the first episode is shown twice, to learn whether state carries over

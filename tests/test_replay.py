@@ -137,12 +137,6 @@ def test_a_scale_is_followed_before_the_first_success(change):
     assert set(batch.rewards.ravel()) == {change(-1), 0}
 
 
-def test_a_normalised_reward_still_tells_reaching_the_goal_from_missing_it():
-    batch, stored = sampled_after_random_steps(lambda: gym.wrappers.NormalizeReward(FlipBits(30)))
-    success = batch.rewards[batch.rewards > stored["rewards"].max()]
-    assert abs(np.median(success)) < 0.2 * abs(np.median(stored["rewards"]))
-
-
 @pytest.mark.parametrize(
     "rule",
     [

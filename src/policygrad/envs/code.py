@@ -3,6 +3,7 @@
 import ast
 import functools
 import hashlib
+import os
 import re
 import site
 import sys
@@ -14,6 +15,7 @@ from types import CodeType
 
 ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[\w./-]+")
 IMPORTS_BY_NAME = {"import_module", "__import__", "spec_from_file_location", "run_path", "run_module"}
+_unparse = functools.lru_cache(maxsize=4096)(ast.unparse)
 
 
 @functools.cache
@@ -35,9 +37,10 @@ def find_module(name: str, folders: Iterable[Path]) -> Path | None:
     if not all(part.isidentifier() for part in (*packages, last)):
         return None
     for folder in folders:
+        stem = os.sep.join((str(folder), *packages, last))  # noqa: PTH118, as a `Path` takes long to make
         for ending in ("/__init__.py", *all_suffixes()):
-            if (file := folder.joinpath(*packages, last + ending)).is_file():
-                return file.resolve()
+            if os.path.isfile(stem + ending):  # noqa: PTH113
+                return Path(stem + ending).resolve()
     return None
 
 
@@ -56,7 +59,7 @@ def _parse(source: bytes) -> ast.Module:
 
 def source_digest(file: Path) -> str:
     """Of what importing a file would run, whatever its comments, its layout and its main block."""
-    text = "\n".join(map(ast.unparse, _on_import(file))).encode() or file.read_bytes()
+    text = "\n".join(map(_unparse, _on_import(file))).encode() or file.read_bytes()
     return hashlib.sha256(text).hexdigest()[:16]
 
 
@@ -84,10 +87,12 @@ def nodes(tree: ast.AST) -> list[ast.AST]:
     return list(ast.walk(tree))
 
 
+@functools.lru_cache(maxsize=512)
 def texts(tree: ast.AST) -> set[str]:
     return {node.value for node in nodes(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)}
 
 
+@functools.lru_cache(maxsize=512)
 def words(tree: ast.AST) -> set[str]:
     """The names and attributes that some code mentions."""
     return {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes(tree)}

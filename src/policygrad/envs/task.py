@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
@@ -16,10 +16,12 @@ from policygrad.envs.reads import Reads
 from policygrad.envs.source import Source
 from policygrad.envs.time_limit import ImposedLimit, declared_limit
 from policygrad.errors import BadInput, log
-from policygrad.settings import Settings
 from policygrad.spaces.actions import ActionSpec
 from policygrad.spaces.goals import GoalSpec
 from policygrad.spaces.observations import ObservationSpec, PictureRule
+
+if TYPE_CHECKING:  # importing it would double the time that a worker takes to start
+    from policygrad.settings import Settings
 
 PICTURE_RULES: dict[str, PictureRule] = {"mlp": "none", "cnn": "all"}
 # The ids of `twins.py`, with their classes and time limits, here so that choosing a back end does not import JAX.
@@ -54,7 +56,7 @@ class Task:
     """The files that its copies have opened. Whoever calls a copy does so inside `with task.reads`."""
 
     @classmethod
-    def open(cls, source: Source, settings: Settings) -> "Task":
+    def open(cls, source: Source, settings: "Settings") -> "Task":
         with Reads() as reads:
             env = source.make(settings.env_args, settings.max_episode_steps, original=True)
         try:

@@ -7,8 +7,10 @@ import contextlib
 import json
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from policygrad.runs.folder import RunFolder
+if TYPE_CHECKING:  # importing it would double the time that a worker takes to start
+    from policygrad.runs.folder import RunFolder
 
 Key = tuple[str, str]
 Entries = dict[Key, str | None]
@@ -17,7 +19,7 @@ ABSENT, UNSTEADY = "absent", "unsteady"
 """In place of a digest: the file was not there, or its content kept changing."""
 
 
-def journal_of(run: RunFolder, role: str) -> Path:
+def journal_of(run: "RunFolder", role: str) -> Path:
     """A run that goes on in a changed environment gets a new `sha256`, and with it new journals."""
     return run.path / "inputs" / (re.sub(r"\W", "", f"{role}_{run.info['env']['sha256']!s:.8}") + ".jsonl")
 
@@ -53,7 +55,7 @@ def differ(before: str, now: str) -> bool:
     return UNSTEADY not in (before, now) and now != ABSENT and before.partition("@")[0] != now.partition("@")[0]
 
 
-def read_other_data(first: RunFolder, second: RunFolder) -> bool:
+def read_other_data(first: "RunFolder", second: "RunFolder") -> bool:
     """Whether the environments of two runs found different content in one file or folder."""
     a, b = (read(journal_of(run, "env")) for run in (first, second))
     return any(differ(a[key], b[key]) for key in a.keys() & b.keys() if key[0] != "part")

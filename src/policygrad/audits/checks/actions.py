@@ -113,7 +113,8 @@ def _range(lab: Lab, index: int) -> Symptom | None:
     low, high = widest.values
     evidence = f"{control.name} = {low:.4g} does the same as {high:.4g}, and as values between: {widest.told()}."
     extent = f"About {share:.0%} of its range, [{control.low:.4g}, {control.high:.4g}], is flat like this."
-    return Symptom(f"{evidence} {extent}", _tighter_bounds(lab, index) or FIX, problem=enough and share > 0.6)
+    fix = _tighter_bounds(lab, index) or f"{FIX} If a clip is meant, set the bounds in `action_space` to it."
+    return Symptom(f"{evidence} {extent}", fix, problem=enough and share > 0.6)
 
 
 def _vast(control: Control) -> Symptom | None:
