@@ -51,9 +51,9 @@ def main() -> None:
 
 
 def _rows() -> list[list[str]]:
-    slow = f"{ROOT}/benchmarks/slow_task.py:Slow", "--steps", 10_000, "--eval-episodes", 1
+    slow = f"{ROOT}/benchmarks/slow_task.py:Slow", "--steps", 30_000, "--eval-episodes", 1
     alone, shared = _medians([functools.partial(speed, *slow, "--workers", workers) for workers in (0, 2)], 3)
-    what = "`workers` 0 and 2, 1 ms of work a step"
+    what = "`workers` 0 and 2, 1 ms of work a step, 30,000 steps"
     rows = [[what, f"{alone:,.0f} and {shared:,.0f} steps a second", f"{shared / alone:.2f}"]]
 
     for name, env, steps in (("compiled CartPole", "CartPole-v1", 400_000), ("the inventory task", INVENTORY, 100_000)):
