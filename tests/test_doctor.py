@@ -133,6 +133,7 @@ def test_a_run_too_short_to_count_an_episode_is_not_blamed_on_the_reward():
 
 
 @pytest.mark.slow
+@pytest.mark.scores
 def test_verify_goes_on_where_two_settings_are_wrong():
     run, said = policygrad.train("CartPole-v1", steps=30_000, actor_lr=3e-6, gamma=0.3), []
     results = policygrad.verify(run, 3, jobs=1, announce=said.append)
@@ -153,6 +154,7 @@ def test_verify_proves_that_memory_cures_hidden_state():
 
 
 @pytest.mark.slow
+@pytest.mark.scores
 def test_a_quick_subset_of_the_planted_faults(monkeypatch):
     monkeypatch.setenv("POLICYGRAD_BENCHMARK_JOBS", "1")
     names = "actor_lr 0.1", "actor_lr 3e-6", "gamma 0.5", "critic_lr 1", "critic_lr 1e-7", "initial_spread 20"
@@ -166,6 +168,7 @@ def test_a_quick_subset_of_the_planted_faults(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.scores
 def test_a_battery_that_is_paid_to_cycle_and_one_that_knows_ten_days():
     battery.write_prices("prices.csv")
     battery.write_prices("few.csv", days=13, seed=3)

@@ -79,6 +79,7 @@ def test_the_rarer_a_place_the_more_novel(name, places):
 
 
 @pytest.mark.slow
+@pytest.mark.scores
 def test_an_action_cost_does_not_end_the_search():
     def score(seed, **more):
         return policygrad.train("MountainCarContinuous-v0", steps=100_000, seed=seed, **PLAIN, **more)

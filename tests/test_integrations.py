@@ -39,6 +39,7 @@ def test_with_no_data_no_rule_passes_judgement():
 
 
 @pytest.mark.slow
+@pytest.mark.scores
 def test_stable_baselines_on_the_inventory_task():
     sb3 = pytest.importorskip("stable_baselines3")
     from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize

@@ -17,11 +17,11 @@ pytestmark = pytest.mark.slow
     [
         ("CartPole-v1", "ppo", 50_000, 495),
         ("CartPole-v1", "a2c", 200_000, 475),
-        ("CartPole-v1", "reinforce", 400_000, 475),
-        ("CartPole-v1", "trpo", 60_000, 475),
-        ("CartPole-v1", "dqn", 50_000, 400),
+        pytest.param("CartPole-v1", "reinforce", 400_000, 475, marks=pytest.mark.scores),
+        pytest.param("CartPole-v1", "trpo", 60_000, 475, marks=pytest.mark.scores),
+        pytest.param("CartPole-v1", "dqn", 50_000, 400, marks=pytest.mark.scores),
         ("Pendulum-v1", "ppo", 100_000, -200),
-        ("Pendulum-v1", "reinforce", 400_000, -400),
+        pytest.param("Pendulum-v1", "reinforce", 400_000, -400, marks=pytest.mark.scores),
         ("MountainCarContinuous-v0", "ppo", 60_000, 90),
     ],
 )
@@ -35,6 +35,7 @@ def test_median_of_three_seeds(env, algo, steps, goal):
     assert reached == 2 or reached + reaches_it(43) == 2
 
 
+@pytest.mark.scores
 def test_inventory_with_no_tuning_beats_the_best_reorder_rule():
     assert inventory.score(policygrad.train(INVENTORY, seed=41).policy.act) > 32_707
 
@@ -71,6 +72,7 @@ def test_auto_lambda_rises_for_late_rewards_and_falls_for_noisy_ones():
     assert late > 0.96 > 0.9 > noisy
 
 
+@pytest.mark.scores
 def test_reinforce_in_a_loop_of_ones_own():
     env, agent, returns = gym.make("CartPole-v1"), policygrad.Reinforce(state_dim=4, action_dim=2, seed=0), []
     for episode in range(250):

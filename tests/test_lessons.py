@@ -40,7 +40,9 @@ def test_every_lesson_is_tested():
     assert LESSONS.keys() == {*CLEAR, *(race[0] for race in RACES), "trace", "families"}
 
 
-@pytest.mark.parametrize("name", CLEAR)
+@pytest.mark.parametrize(
+    "name", [name if name == "lambda" else pytest.param(name, marks=pytest.mark.scores) for name in CLEAR]
+)
 def test_a_clear_effect_is_found(name, monkeypatch):
     monkeypatch.setattr(gradients, "EPISODES", 100)
     seeds, phrases = CLEAR[name]
@@ -61,6 +63,7 @@ def test_a_race_counts_the_episodes_of_real_runs(monkeypatch):
         assert (20 <= fewest <= median <= most < 500, solved) == (True, "3 of 3")
 
 
+@pytest.mark.scores
 def test_a_trace_across_episodes_slows_learning():
     sound, buggy = (
         sum(buggy_trainer.train(bug, seed).curve[1].mean() for seed in range(8))

@@ -183,6 +183,7 @@ def test_a_reward_that_needs_the_info_is_named():
 
 
 @pytest.mark.slow
+@pytest.mark.scores
 def test_hindsight_is_on_by_itself_and_solves_what_plain_replay_cannot():
     settings = {"algo": "dqn", "steps": 20_000, "env_args": {"bits": 10}, "eval_episodes": 50}
     plain, hindsight = (policygrad.train(FlipBits, **settings, **more) for more in ({"hindsight": False}, {}))

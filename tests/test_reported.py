@@ -141,6 +141,7 @@ def test_trpo_logs_and_bounds_the_whole_move_of_the_policy():
 
 
 @pytest.mark.slow
+@pytest.mark.scores
 def test_rare_values_are_told_apart():
     policy = policygrad.train(reported.RareAlarm).policy
     assert [policy.act([level]) for level in (1, 2)] == [1, 2]

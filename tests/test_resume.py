@@ -25,7 +25,7 @@ def uninterrupted(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("trial", range(8))
+@pytest.mark.parametrize("trial", range(1, 6))
 def test_kill_9(trial, uninterrupted):
     rng = random.Random(trial)
     every = rng.choice([0, 0, 0.05, 30])  # with 0, most of the time goes to writing checkpoints

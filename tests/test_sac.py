@@ -264,6 +264,7 @@ def test_batch_norms_gradient_is_that_of_its_definition():
 
 
 @pytest.mark.slow
+@pytest.mark.scores
 def test_it_swings_the_pendulum_up_with_a_target_network():
     """Critics that normalise a step and its successor by different moments stay below -500 here."""
     run = policygrad.train("Pendulum-v1", algo="sac", preset="default", steps=7000, target_rate=0.02, seed=41)

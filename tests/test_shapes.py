@@ -115,7 +115,7 @@ class Spot(gym.Env):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+@pytest.mark.parametrize("algo", ["ppo", pytest.param("dqn", marks=pytest.mark.scores)])
 def test_the_cnn_knows_where_things_are(algo):
     run = policygrad.train(Spot, algo=algo, steps=20_000 if algo == "ppo" else 8000, eval_episodes=100)
     assert run.evaluation["greedy"] >= 0.9
@@ -137,6 +137,7 @@ def test_every_policy_has_an_actor(cartpole):
 
 
 @pytest.mark.slow
+@pytest.mark.scores
 def test_a_gru_recalls_the_sign():
     assert (
         policygrad.train(shapes.Recall, memory="gru", steps=60_000, seed=7, eval_episodes=50).evaluation["greedy"] > 0.9
@@ -163,7 +164,9 @@ class Echo(policygrad.JaxEnv):
     [
         {"memory": "gru", "backend": "compiled"},
         pytest.param({"memory": "gru", "backend": "gymnasium"}, marks=pytest.mark.slow),
-        pytest.param({"memory": "stack:2", "algo": "dqn", "backend": "gymnasium"}, marks=pytest.mark.slow),
+        pytest.param(
+            {"memory": "stack:2", "algo": "dqn", "backend": "gymnasium"}, marks=[pytest.mark.slow, pytest.mark.scores]
+        ),
         pytest.param({"memory": "stack:3", "algo": "a2c"}, marks=pytest.mark.slow),
     ],
     ids=lambda settings: "-".join(map(str, settings.values())),
@@ -279,7 +282,7 @@ def test_sizes_for_actor_and_critic():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("make", ["with_equinox", "with_flax"])
+@pytest.mark.parametrize("make", [pytest.param("with_equinox", marks=pytest.mark.scores), "with_flax"])
 def test_a_users_network_loads_and_exports_without_its_code(make):
     shutil.copy(TESTS / "own_networks.py", "net.py")
     run = policygrad.train(Spot, network=f"net.py:{make}", steps=12_000, eval_episodes=100, out="run")
