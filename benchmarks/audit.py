@@ -1,6 +1,5 @@
 """How often the audit names a planted slip first, and how often it blames a sound task."""
 
-import functools
 import os
 import tempfile
 from collections.abc import Callable, Sequence
@@ -12,22 +11,20 @@ from benchmarks.common import processor, publish, table
 from policygrad.audits.run import run_audit
 from policygrad.audits.subject import Subject
 
-RUNS = 5000, 50_000
+SHORT_RUN = 5000
 
 
 def audited(kind: type) -> Sequence[Any]:
     return run_audit(Subject(kind.__name__, kind)).findings
 
 
-def trained_and_diagnosed(steps: int, kind: type) -> Sequence[Any]:
+def trained_and_diagnosed(kind: type) -> Sequence[Any]:
     with tempfile.TemporaryDirectory() as folder:
-        policygrad.train(kind, steps=steps, out=folder)
+        policygrad.train(kind, steps=SHORT_RUN, out=folder)
         return policygrad.diagnose(folder).findings
 
 
-MODES = {"`audit`": audited} | {
-    f"`train` for {steps:,} steps, then `doctor`": functools.partial(trained_and_diagnosed, steps) for steps in RUNS
-}
+MODES = {"`audit`": audited, f"`train` for {SHORT_RUN:,} steps, then `doctor`": trained_and_diagnosed}
 
 
 class Trial(NamedTuple):
