@@ -11,7 +11,8 @@ import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import all_suffixes
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType
+from typing import Any
 
 ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[\w./-]+")
 IMPORTS_BY_NAME = {"import_module", "__import__", "spec_from_file_location", "run_path", "run_module"}
@@ -80,6 +81,11 @@ def _on_import(file: Path) -> list[ast.stmt]:
 def global_names(compiled: CodeType) -> list[str]:
     inner = [name for part in compiled.co_consts if isinstance(part, CodeType) for name in global_names(part)]
     return list(dict.fromkeys([*compiled.co_names, *inner]))
+
+
+def used_globals(function: FunctionType) -> dict[str, Any]:
+    names = global_names(function.__code__)
+    return {name: function.__globals__[name] for name in names if name in function.__globals__}
 
 
 @functools.lru_cache(maxsize=512)

@@ -37,7 +37,7 @@ def copy_env(env: Any) -> Any:
 
     for function in tied:
         rebuilt = memo[id(function)]
-        rebuilt.__globals__.update({name: follow(value) for name, value in _globals(function).items()})
+        rebuilt.__globals__.update({name: follow(value) for name, value in code.used_globals(function).items()})
         rebuilt.__defaults__, rebuilt.__kwdefaults__ = follow(function.__defaults__), follow(function.__kwdefaults__)
         for new, old in zip(rebuilt.__closure__ or (), function.__closure__ or ()):
             with contextlib.suppress(ValueError):  # an empty cell
@@ -60,11 +60,6 @@ def _blank(function: FunctionType) -> FunctionType:
     return FunctionType(function.__code__, dict(function.__globals__), function.__name__, None, cells)
 
 
-def _globals(function: FunctionType) -> dict[str, Any]:
-    names = code.global_names(function.__code__)
-    return {name: function.__globals__[name] for name in names if name in function.__globals__}
-
-
 def _has_state(value: Any) -> bool:
     return not isinstance(value, str | bytes | int | float | tuple | FunctionType | None)
 
@@ -84,4 +79,9 @@ def _reachable(start: Any, through_functions: bool = True) -> Iterator[Any]:
         if not isinstance(value, FunctionType):
             waiting += gc.get_referents(value)
         elif through_functions and not code.is_installed(Path(value.__code__.co_filename)):
-            waiting += [*(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__, *_globals(value).values()]
+            waiting += [
+                *(value.__closure__ or ()),
+                value.__defaults__,
+                value.__kwdefaults__,
+                *code.used_globals(value).values(),
+            ]

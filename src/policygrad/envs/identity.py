@@ -129,7 +129,7 @@ class Identity:
         for name in () if is_library else _imported_by(value.__code__):
             self._add_named(name)
         self._add_variables(set(names), set(strings(value.__code__.co_consts)))
-        used = {name: value.__globals__[name] for name in names if name in value.__globals__}
+        used = {} if is_library else code.used_globals(value)
         cells = {name: cell.cell_contents for name, cell in zip(value.__code__.co_freevars, value.__closure__ or ())}
         self._add_members(value.__qualname__, used | cells)
         return value.__code__, value.__defaults__, value.__kwdefaults__
