@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import policygrad
 from benchmarks.audit_tasks import BASES
 from benchmarks.common import processor, publish, table
-from policygrad.audits.run import run_audit
-from policygrad.audits.subject import Subject
+from policygrad.diagnostics.audit.run import run_audit
+from policygrad.diagnostics.audit.subject import Subject
 
 SHORT_RUN = 5000
 

@@ -9,7 +9,7 @@ import policygrad
 from benchmarks.common import ROOT, WORK, Batch, publish, table
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.groups import Group
-from policygrad.training.selection import FIRST_SEED
+from policygrad.training.scoring.best_policy import FIRST_SEED
 
 CASE = f"{ROOT}/tests/cases/battery.py"
 RULE, STEPS, SEEDS, PRICE_FILES, EARLY = f"{CASE}:by_the_clock", 150_000, range(5), range(6), 10_000

@@ -12,7 +12,7 @@ from policygrad.experiments.reuse import fingerprint
 from policygrad.experiments.trials import Trial, folder_name, seed_trials
 from policygrad.runs.groups import Group
 from policygrad.runtime import cores
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 ROOT = Path(__file__).parents[1]
 WORK = Path(os.environ.get("POLICYGRAD_BENCHMARK_WORK", ROOT / "benchmarks" / ".work"))

@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.common import WORK, Batch, publish, short, table
 from benchmarks.faults import FAULTS, HELD_OUT, SAC_FAULTS, SAC_HELD_OUT, Fault, Task, healthy, planted
-from policygrad.doctor.diagnosis import examine
-from policygrad.doctor.finding import Finding
+from policygrad.diagnostics.doctor.diagnosis import examine
+from policygrad.diagnostics.doctor.finding import Finding
 from policygrad.runs.groups import Group
 
 SEEDS, SAC_SEEDS = range(3), range(2)

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks import peers
 from benchmarks.common import ROOT, WORK, jobs, publish, short, table
-from policygrad.report.figures import COLOURS, Axes, render
+from policygrad.report.plots import COLOURS, Axes, render
 
 SEEDS = range(300, 303)
 # Scores with those led to changes in the defaults for jointed bodies.

@@ -2,7 +2,7 @@
 
 import time
 
-from policygrad.envs.tasks import NoisyReward, Step
+from policygrad.envs.builtin.toy_tasks import NoisyReward, Step
 
 
 class Slow(NoisyReward):

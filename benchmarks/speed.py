@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.common import ROOT, pinned, processor, publish, table
 from benchmarks.speed_shapes import SHAPES, Shape
-from policygrad.report import figures
+from policygrad.report import plots
 
 ROUNDS = 3  # a shared machine has slow moments, which should not fall on one contender alone
 
@@ -42,7 +42,7 @@ def main() -> None:
     made_with = ", ".join(f"{peers.NAMES.get(peer, peer)} {version}" for peer, version in versions.items())
     machine = f"{processor()}, {limit['flops'] / 1e9:.0f} GFLOPS a core"
     publish("performance.md", "speed", f"{table(header, rows)}\nMeasured on: {machine}. Versions: {made_with}.\n")
-    (ROOT / "docs/images/speed.png").write_bytes(figures.render([_bars(ratios)], size=(8, 4)))
+    (ROOT / "docs/images/speed.png").write_bytes(plots.render([_bars(ratios)], size=(8, 4)))
     header = ["cores", "run", "seconds", "greedy return", "share of Stable-Baselines3's time"]
     publish("performance.md", "whole-command", table(header, [*_whole_command(1), *_whole_command(2)]))
 
@@ -76,10 +76,10 @@ def _whole_command(cores: int) -> list[list[Any]]:
     ]
 
 
-def _bars(ratios: dict[str, float]) -> figures.Panel:
-    def panel(axes: figures.Axes) -> None:
-        axes.bar_label(axes.barh(list(ratios), list(ratios.values()), color=figures.colour(0)), fmt="%.1f", padding=3)
-        axes.axvline(1, color=figures.colour(6), linewidth=1)
+def _bars(ratios: dict[str, float]) -> plots.Panel:
+    def panel(axes: plots.Axes) -> None:
+        axes.bar_label(axes.barh(list(ratios), list(ratios.values()), color=plots.colour(0)), fmt="%.1f", padding=3)
+        axes.axvline(1, color=plots.colour(6), linewidth=1)
         axes.set(xlabel="times as fast as the fastest peer, one core")
         axes.invert_yaxis()
         axes.margins(x=0.08)

@@ -6,12 +6,12 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from policygrad.arrays import Array
-from policygrad.envs import twins
+from policygrad.envs.builtin import classic_control
 from policygrad.envs.jax_env import JaxEnv, State
 
 
-class NoisyCartPole(twins.CartPole):
-    def step(self, state: Array, action: Array, key: Array) -> twins.Outcome:
+class NoisyCartPole(classic_control.CartPole):
+    def step(self, state: Array, action: Array, key: Array) -> classic_control.Outcome:
         state, reward, terminated = super().step(state, action, key)
         return state, reward + 3 * jax.random.normal(key), terminated
 
@@ -19,7 +19,7 @@ class NoisyCartPole(twins.CartPole):
 class DelayedPendulum(JaxEnv):
     """Pendulum, with the rewards saved up and paid every tenth step."""
 
-    inner = twins.Pendulum()
+    inner = classic_control.Pendulum()
     observation_space, action_space, max_episode_steps = inner.observation_space, inner.action_space, 200
 
     def reset(self, key: Array) -> State:

@@ -6,25 +6,25 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from policygrad.arrays import Array
-from policygrad.envs import twins
+from policygrad.envs.builtin import classic_control
 from policygrad.envs.jax_env import JaxEnv
 
 
-class SwingUp(twins.Pendulum):
+class SwingUp(classic_control.Pendulum):
     """The pendulum starts at rest. Torque costs, and only being near the top pays."""
 
     def reset(self, key: Array) -> Array:
         return jnp.array([np.pi, 0]) + jax.random.uniform(key, (2,), minval=-0.1, maxval=0.1)
 
-    def step(self, state: Array, action: Array, key: Array) -> twins.Outcome:
+    def step(self, state: Array, action: Array, key: Array) -> classic_control.Outcome:
         state, _, _ = super().step(state, action, key)
         return state, (jnp.cos(state[0]) > 0.9) - 0.02 * action[0] ** 2, False
 
 
-class ThriftyAcrobot(twins.Acrobot):
+class ThriftyAcrobot(classic_control.Acrobot):
     """Time is free, a push costs 0.2, and swinging up pays 100."""
 
-    def step(self, state: Array, action: Array, key: Array) -> twins.Outcome:
+    def step(self, state: Array, action: Array, key: Array) -> classic_control.Outcome:
         state, _, swung_up = super().step(state, action, key)
         return state, 100.0 * swung_up - 0.2 * (action != 1), swung_up
 
@@ -38,7 +38,7 @@ class Barge(JaxEnv):
     def reset(self, key: Array) -> Array:
         return jnp.concatenate([jax.random.uniform(key, (2,), minval=-0.05, maxval=0.05), jnp.zeros(2)])
 
-    def step(self, state: Array, action: Array, key: Array) -> twins.Outcome:
+    def step(self, state: Array, action: Array, key: Array) -> classic_control.Outcome:
         speed = 0.9 * state[2:] + 0.002 * action
         place = jnp.clip(state[:2] + speed, -1, 1)
         moored = jnp.linalg.norm(place - self.QUAY) < 0.2
@@ -65,7 +65,7 @@ class LavaWall(JaxEnv):
     def reset(self, key: Array) -> Array:
         return jnp.zeros(2, jnp.int32)
 
-    def step(self, state: Array, action: Array, key: Array) -> twins.Outcome:
+    def step(self, state: Array, action: Array, key: Array) -> classic_control.Outcome:
         cells = np.array([list(row) for row in self.MAP])
         place = jnp.clip(state + jnp.asarray(self.MOVES)[action], 0, np.array(cells.shape, np.int32) - 1)
         burnt, arrived = (jnp.asarray(cells == kind)[place[0], place[1]] for kind in "LG")
@@ -75,9 +75,9 @@ class LavaWall(JaxEnv):
         return state.astype(jnp.float32)
 
 
-class DoNotFall(twins.CartPole):
+class DoNotFall(classic_control.CartPole):
     """Falling costs 1, and nothing pays. Flat rewards here mean success, and there is nothing more to find."""
 
-    def step(self, state: Array, action: Array, key: Array) -> twins.Outcome:
+    def step(self, state: Array, action: Array, key: Array) -> classic_control.Outcome:
         state, _, fell = super().step(state, action, key)
         return state, -1.0 * fell, fell

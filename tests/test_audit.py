@@ -17,10 +17,10 @@ from helpers import CASES, python
 from projects import TINY
 
 import policygrad
-from policygrad.audits.checks import CHECKS
-from policygrad.audits.run import QUICK_STEPS, quick_audit, run_audit
-from policygrad.audits.subject import Subject
 from policygrad.cli.audit import audit as command
+from policygrad.diagnostics.audit.checks import CHECKS
+from policygrad.diagnostics.audit.run import QUICK_STEPS, quick_audit, run_audit
+from policygrad.diagnostics.audit.subject import Subject
 from policygrad.runs.audit import read_audit
 from policygrad.runs.folder import RunFolder
 
@@ -184,8 +184,8 @@ def test_masks_are_obeyed_in_every_form():
 def test_pictures():
     class Still(shapes.Forage):
         def observe(self):
-            self.picture = self.picture if self.t else super().observe()
-            return self.picture
+            self.image = self.image if self.t else super().observe()
+            return self.image
 
     class Unscaled(shapes.Forage):
         observation_space = spaces.Box(0, 1, (64, 64, 3))

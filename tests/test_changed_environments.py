@@ -188,7 +188,7 @@ class Mine(Plain):
 
 def test_data_of_the_evaluation_environment_is_kept_apart():
     from policygrad.envs.records import environment_changed, held_out_changed
-    from policygrad.training.plan import Plan
+    from policygrad.training.planning.plan import Plan
 
     env = environment(**READERS["constructor"])
     write("data/test.csv", "1")

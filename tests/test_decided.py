@@ -15,7 +15,7 @@ from projects import TINY
 import policygrad
 from policygrad.api.training import plan_run
 from policygrad.cli.training import train as command
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 
 def decided(env, **settings):
@@ -57,7 +57,7 @@ def test_only_what_the_user_left_open_is_listed():
 )
 def test_a_table_is_not_taken_for_a_picture(space, network):
     plan = Plan.new(observing(space), {})
-    assert bool(plan.task.observations.pictures) == (network == "cnn")
+    assert bool(plan.task.observations.images) == (network == "cnn")
     assert decided(observing(space))["network"] == network
     assert "network" not in decided(observing(space), network="cnn")
 
@@ -65,7 +65,7 @@ def test_a_table_is_not_taken_for_a_picture(space, network):
 def test_the_pictures_can_be_named():
     env = observing(spaces.Dict(depth=spaces.Box(0, 9, (8, 8)), jobs=spaces.Box(0, 9, (8, 8))))
     run = policygrad.train(env, pictures="depth", **TINY | {"hidden": 4})
-    assert [leaf.name for leaf in run.policy.observations.pictures] == ["depth"]
+    assert [leaf.name for leaf in run.policy.observations.images] == ["depth"]
     assert policygrad.train(env, start_from=run.path, **TINY).settings.pictures == ("depth",)
     with pytest.raises(policygrad.BadInput, match="Did you mean depth"):
         Plan.new(env, {"pictures": "dept"})

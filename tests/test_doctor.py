@@ -17,8 +17,8 @@ import policygrad
 from benchmarks import doctor as benchmark
 from benchmarks import faults
 from policygrad.cli import analysis, experiments, policies, training
-from policygrad.doctor.facts import Facts
-from policygrad.doctor.rules import RULES, exploration, outcomes, scales, task
+from policygrad.diagnostics.doctor.facts import Facts
+from policygrad.diagnostics.doctor.rules import RULES, exploration, outcomes, scales, task
 from policygrad.runs import sharing
 from policygrad.runs.history import History
 

@@ -13,12 +13,12 @@ from cases.shapes import Pinpoint
 
 import policygrad
 from benchmarks.replay_tasks import Balance
-from policygrad.doctor.advice import advise
-from policygrad.doctor.live import Watch
+from policygrad.diagnostics.doctor.advice import advise
+from policygrad.diagnostics.doctor.live import Watch
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.history import History
 from policygrad.settings import Settings
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 SMALL = {"algo": "sac", "hidden": (32, 32), "minibatch_size": 64, "eval_episodes": 5}
 UPDATES = 200

@@ -8,7 +8,7 @@ from cases import battery, reported
 from helpers import CASES, cli_json, metrics, same_weights
 
 import policygrad
-from policygrad.envs.figures import MOST_FIGURES, figures_of
+from policygrad.envs.info import MAX_INFO_METRICS, info_metrics_of
 
 
 class Paid(reported.Lamp):
@@ -60,16 +60,16 @@ def test_odd_info_does_no_harm():
         "frame": np.zeros((9, 9)),
         "nan": np.nan,
     }
-    assert figures_of(info | {"big": 10**999, "none": None}) == {"ok": 1, "gain": 2, "7": 1, "costs.fuel": 3}
+    assert info_metrics_of(info | {"big": 10**999, "none": None}) == {"ok": 1, "gain": 2, "7": 1, "costs.fuel": 3}
 
     class Gone:
         def __getattr__(self, name):
             raise ConnectionError
 
     odd = {"proxy": Gone(), "cash": Decimal("1.5"), "lost": Decimal("nan"), "cell": np.ones((1, 1))}
-    assert (figures_of(odd), figures_of(np.ones(3))) == ({"cash": 1.5, "cell": 1}, {})
+    assert (info_metrics_of(odd), info_metrics_of(np.ones(3))) == ({"cash": 1.5, "cell": 1}, {})
     info["itself"] = info
-    assert len(figures_of(info | {"wide": dict.fromkeys(range(10**5), 1)})) == MOST_FIGURES
+    assert len(info_metrics_of(info | {"wide": dict.fromkeys(range(10**5), 1)})) == MAX_INFO_METRICS
 
 
 @pytest.mark.slow

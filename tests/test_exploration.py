@@ -16,7 +16,7 @@ from policygrad.algorithms import novelty
 from policygrad.networks.normalizer import RunningMeanStd
 from policygrad.rollout import GOES_ON, Rollout
 from policygrad.runs.folder import RunFolder
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 PLAIN = {"preset": "default", "eval_episodes": 3}
 

@@ -16,7 +16,7 @@ from policygrad import runtime
 from policygrad.algorithms import ALGORITHMS, build_algorithm, optim
 from policygrad.algorithms.policy_gradient import PolicyGradient
 from policygrad.algorithms.state import Experience, Hyperparams
-from policygrad.inference.noise import RANGE_NOISE, draw_noise, no_noise
+from policygrad.inference.noise import CONTINUOUS_NOISE, draw_noise, no_noise
 from policygrad.networks import memory
 from policygrad.networks.actor_critic import Weights
 from policygrad.networks.distributions import Distribution
@@ -24,7 +24,7 @@ from policygrad.rollout import Rollout, all_flat
 from policygrad.settings import Settings
 from policygrad.spaces.actions import ActionSpec
 from policygrad.spaces.observations import ObservationSpec
-from policygrad.training.start import fresh_agent
+from policygrad.training.starting.first_agent import fresh_agent
 
 
 @pytest.fixture(autouse=True)
@@ -151,7 +151,7 @@ def test_correlated_noise_leaves_the_gradient_unbiased(lam):
     """Pushing costs 1 on even steps and pays 3 on odd ones. With the plain density the first comes out positive."""
     actions, pay = ActionSpec(spaces.Box(-9, 9, (1,))), np.array([-1.0, 3.0, -1.0, 3.0])
     noise = draw_noise(np.random.default_rng(0), actions, 4, 400_000, correlation=0.9)
-    drawn = noise.draws[RANGE_NOISE]
+    drawn = noise.draws[CONTINUOUS_NOISE]
     assert np.corrcoef(drawn[1].ravel(), drawn[2].ravel())[0, 1] > 0.5
     advantages = np.triu(float(lam) ** abs(np.subtract.outer(range(4), range(4)))) @ (pay[:, None] * drawn[..., 0])
 

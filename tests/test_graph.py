@@ -10,8 +10,8 @@ from jax import lax
 
 from policygrad import BadInput, runtime
 from policygrad.inference import numpy_ops, onnx_ops
-from policygrad.inference.runner import Runner
-from policygrad.networks.tracer import trace
+from policygrad.inference.interpreter import Interpreter
+from policygrad.tracing.tracer import trace
 
 KEY = jax.random.key(0)
 TABLE = np.arange(24, dtype=np.float32).reshape(6, 4)
@@ -128,7 +128,7 @@ FUNCTIONS = {
 
 def in_onnxruntime(graph, x):
     model = onnx_ops.Model()
-    outputs = model.inline(Runner(graph).folded({}), {"x": model.input("x", np.float32, x.shape[1:])})
+    outputs = model.inline(Interpreter(graph).folded({}), {"x": model.input("x", np.float32, x.shape[1:])})
     model.output("y", model.reshape(outputs["y"], [len(x), -1]), np.float32, [None])
     return onnxruntime.InferenceSession(model.to_bytes()).run(["y"], {"x": x})[0]
 
@@ -141,7 +141,7 @@ def test_jax_numpy_and_onnxruntime_agree(name):
     x = np.random.default_rng(0).normal(size=(5, 4, 6)).astype(np.float32)
     expected = np.asarray(runtime.jit(function)(x))
     for batch in (5, 1):
-        ours = Runner(graph).bind({})({"x": x[:batch]})["y"]
+        ours = Interpreter(graph).bind({})({"x": x[:batch]})["y"]
         assert ours.dtype == np.float32
         np.testing.assert_allclose(ours, expected[:batch], rtol=2e-5, atol=2e-6)
         exported = in_onnxruntime(graph, x[:batch])

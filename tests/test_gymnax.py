@@ -10,7 +10,7 @@ import pytest
 
 import policygrad
 from policygrad.envs.opening import open_vector_env
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,8 +6,8 @@ from helpers import CUE, TESTS, metrics
 
 import policygrad
 from policygrad.algorithms import halves
-from policygrad.training import cores
-from policygrad.training.plan import Plan
+from policygrad.training import threads
+from policygrad.training.planning.plan import Plan
 
 SHORT = {"steps": 512, "rollout_steps": 32, "epochs": 2, "hidden": 16, "eval_episodes": 1, "audit": False}
 
@@ -18,7 +18,7 @@ def halved_updates(monkeypatch):
 
     def begin():
         seen, joined = [], halves.joined
-        monkeypatch.setattr(cores, "LARGE_PASS", 0)
+        monkeypatch.setattr(threads, "LARGE_PASS", 0)
         monkeypatch.setattr(halves, "joined", lambda *parts: (seen.append(1), joined(*parts))[1])
         return seen
 

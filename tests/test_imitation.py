@@ -8,7 +8,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
 
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 from policygrad.training.trainer import Trainer
 
 

@@ -9,7 +9,7 @@ from helpers import CASES, cli, cli_json
 from PIL import Image
 
 import policygrad
-from policygrad.measurement.meter import Meter
+from policygrad.diagnostics.measure.meter import Meter
 
 EXACT = CASES / "exact_gradient.json"
 KNOWN = json.loads(EXACT.read_text())

@@ -16,7 +16,7 @@ import policygrad
 from policygrad import BadInput
 from policygrad.errors import RunFailed
 from policygrad.inference import numpy_ops
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 CALLS = itertools.count(1)
 BRIEF = {"algo": "a2c", "hidden": [], "steps": 200, "eval_episodes": 1, "out": "run"}
@@ -61,7 +61,7 @@ def three_sums(x):
     ids=["ties", "thresholds", "bfloat16", "starts at zero"],
 )
 def test_a_sound_network_raises_no_alarm(make):
-    assert plan(make).algorithm.network.torso.width.dense
+    assert plan(make).algorithm.network.encoder.width.dense
 
 
 def test_a_network_that_sees_only_motion_is_not_blind():

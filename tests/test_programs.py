@@ -10,8 +10,9 @@ from gymnasium import spaces
 
 import policygrad
 from policygrad import runtime
-from policygrad.programs import Program, cpu_rules
-from policygrad.programs.rewriting import rewritten
+from policygrad.compilation import cpu_rules
+from policygrad.compilation.program import Program
+from policygrad.compilation.rewriting import rewritten
 
 rng = np.random.default_rng(0)
 

@@ -10,8 +10,8 @@ from projects import TINY, project, task, write
 
 import policygrad
 from policygrad import BadInput
-from policygrad.doctor.advice import advise
-from policygrad.envs.addresses import record_address, resolve_function
+from policygrad.diagnostics.doctor.advice import advise
+from policygrad.provenance.addresses import record_address, resolve_function
 from policygrad.runs.folder import RunFolder
 
 MARKS = task("open('ran', 'w').close()", "1")

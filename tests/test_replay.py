@@ -12,7 +12,7 @@ import policygrad
 from benchmarks.goal_tasks import FlipBits
 from policygrad.errors import EnvironmentFault
 from policygrad.runs.checkpoints import latest_checkpoint
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 from policygrad.training.trainer import Trainer
 
 COST, CRASH, LENGTH = 0.25, 10, 12
@@ -193,7 +193,7 @@ def test_hindsight_is_on_by_itself_and_solves_what_plain_replay_cannot():
 @pytest.fixture
 def segmented(monkeypatch):
     """A finished run whose replay has wrapped round, and the steps of each segment that it wrote."""
-    from policygrad.training import replay_store
+    from policygrad.training.checkpointing import replay_store
 
     written, write = [], replay_store.write_tensors
     monkeypatch.setattr(replay_store, "SEGMENT_BYTES", 4000)

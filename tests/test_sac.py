@@ -14,14 +14,14 @@ from scipy import integrate
 
 import policygrad
 from policygrad.algorithms import sac
+from policygrad.algorithms.buffers.replay import Transitions
 from policygrad.algorithms.state import Hyperparams
-from policygrad.buffers.replay import Transitions
 from policygrad.errors import BadInput
 from policygrad.networks.batch_norm import BatchNorm
 from policygrad.networks.distributions import SquashedGaussian
 from policygrad.networks.normalizer import RETURNS, RunningMeanStd
 from policygrad.rollout import Rollout
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 SMALL = {"algo": "sac", "hidden": (32, 32), "minibatch_size": 64, "critic_lr": 5e-3, "eval_episodes": 2}
 WITH_TARGET = SMALL | {"target_rate": 0.02}
@@ -92,7 +92,7 @@ def test_the_density_of_a_squashed_action_sums_to_one(mean, spread):
 
 @pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_weights_from_replay_segments(monkeypatch):
-    monkeypatch.setattr("policygrad.training.replay_store.SEGMENT_BYTES", 2000)
+    monkeypatch.setattr("policygrad.training.checkpointing.replay_store.SEGMENT_BYTES", 2000)
     settings = SMALL | {"steps": 1280, "replay_size": 500}
     policygrad.train("Pendulum-v1", out="whole", **settings)
     policygrad.train("Pendulum-v1", out="parts", callback=lambda row: row["steps"] < 800, **settings)
@@ -230,7 +230,7 @@ def test_a_body_with_joints_looks_further_ahead_in_long_episodes():
 def test_above_the_best_return_only_the_smaller_value_counts(best_return, can_end, target):
     """The critics say 2 and 6."""
     statistics = {RETURNS: RunningMeanStd(weight=1, mean=0.5, variance=1, peak=best_return - 0.5)}
-    ceiling = sac.believable(statistics, can_end)
+    ceiling = sac.value_ceiling(statistics, can_end)
     assert sac.believed(np.array([2.0, 6.0]), ceiling, Hyperparams.of({"pessimism": 0})) == target
 
 

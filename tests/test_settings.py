@@ -6,7 +6,7 @@ from helpers import cli, python, same_weights
 import policygrad
 from policygrad import BadInput
 from policygrad.settings import Settings, preset_names, resolve, value_at
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 TYPED = {
     "a.toml": "steps = 1e6\nactor-lr = 3e-4\nhidden = [32, 32]\nreplay_size = 100_000\njoint_clip = true\nlam='1:0'",

@@ -17,13 +17,13 @@ from own_envs import Spaces
 import policygrad
 from policygrad import BadInput
 from policygrad.collect.host import HostRunner
-from policygrad.envs.serial import SerialVectorEnv
+from policygrad.envs.adapters.serial import SerialVectorEnv
 from policygrad.inference.noise import draw_noise
 from policygrad.spaces import masks, tree
 from policygrad.spaces.actions import ActionSpec
 from policygrad.spaces.observations import ObservationSpec
-from policygrad.training.plan import Plan
-from policygrad.training.start import fresh_agent
+from policygrad.training.planning.plan import Plan
+from policygrad.training.starting.first_agent import fresh_agent
 
 SMALL = {"rollout_steps": 32, "num_envs": 4, "epochs": 2, "hidden": 16, "eval_episodes": 2, "actor_lr": 0.01}
 
@@ -77,7 +77,7 @@ def assert_onnx_agrees(run, env, episodes=2):
     ids=str,
 )
 def test_pictures_are_recognised_and_tables_are_not(space, sides):
-    found = [(picture.height, picture.width) for picture in ObservationSpec(spaces.Dict(part=space)).pictures]
+    found = [(picture.height, picture.width) for picture in ObservationSpec(spaces.Dict(part=space)).images]
     assert found == ([sides] if sides else [])
 
 

@@ -10,12 +10,12 @@ from helpers import TESTS, metrics, python
 from safetensors.numpy import load_file
 
 import policygrad
+from policygrad.algorithms.buffers.replay import Replay
 from policygrad.api.training import plan_run
-from policygrad.buffers.replay import Replay
 from policygrad.inference.policy import named_under
 from policygrad.runs.checkpoints import latest_checkpoint
 from policygrad.runs.folder import RunFolder
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 STORED = TESTS / "stored"
 NAMES = sorted(path.relative_to(STORED).as_posix() for path in STORED.glob("format-*/*"))
@@ -117,7 +117,7 @@ def test_a_table_that_format_2_took_for_a_picture_stays_one():
     shutil.copy(STORED / "format-2/table/best.safetensors", "alone.safetensors")
     for start in ("alone.safetensors", STORED / "format-2/table"):
         plan = Plan.new("format_2_envs:Ledger", {"start_from": start})
-        assert [leaf.name for leaf in plan.task.observations.pictures] == ["table"]
+        assert [leaf.name for leaf in plan.task.observations.images] == ["table"]
     run = RunFolder(shutil.copytree(STORED / "format-2/table", "run"))
     assert policygrad.evaluate("run")["greedy"] == pytest.approx(run.summary["evaluation"]["greedy"])
 

@@ -15,7 +15,7 @@ from policygrad.experiments.tuning.record import Advice, Outcome, Record
 from policygrad.experiments.tuning.trial import TuningTrial
 from policygrad.experiments.tuning.verdict import judge
 from policygrad.runs import journal
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 PLAIN = f"{TESTS}/own_envs.py:Plain"
 SHOP = """

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import ks_2samp
 
+from policygrad.envs.builtin.classic_control import CLASSIC_CONTROL
 from policygrad.envs.task import TWINNED
-from policygrad.envs.twins import TWINS
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 
 def pump(name, state, env):
@@ -16,9 +16,9 @@ def pump(name, state, env):
     return (space.n - 1) * forwards if isinstance(space, gym.spaces.Discrete) else space.high * (1 if forwards else -1)
 
 
-@pytest.mark.parametrize("name", TWINS)
+@pytest.mark.parametrize("name", CLASSIC_CONTROL)
 def test_step_for_step(name):
-    twin, env, rng = TWINS[name], gym.make(name), np.random.default_rng(0)
+    twin, env, rng = CLASSIC_CONTROL[name], gym.make(name), np.random.default_rng(0)
     assert (twin.observation_space, twin.action_space) == (env.observation_space, env.action_space)
     assert twin.max_episode_steps == env.spec.max_episode_steps == TWINNED[name][1]
     step, observe, ends = jax.jit(twin.step), jax.jit(twin.observe), 0
@@ -38,11 +38,11 @@ def test_step_for_step(name):
     assert ends > 3 or name == "Pendulum-v1"
 
 
-@pytest.mark.parametrize("name", TWINS)
+@pytest.mark.parametrize("name", CLASSIC_CONTROL)
 def test_resets_have_the_same_range(name):
     env = gym.make(name).unwrapped
     real = np.array([(env.reset(seed=seed), env.state)[1] for seed in range(2000)], float)
-    ours = np.asarray(jax.vmap(TWINS[name].reset)(jax.random.split(jax.random.key(0), 2000)))
+    ours = np.asarray(jax.vmap(CLASSIC_CONTROL[name].reset)(jax.random.split(jax.random.key(0), 2000)))
     for mine, theirs in zip(ours.T, real.T):
         assert [mine.min(), mine.max()] == pytest.approx([theirs.min(), theirs.max()], abs=0.01 * np.ptp(theirs))
         assert ks_2samp(mine, theirs).pvalue > 1e-3

@@ -17,8 +17,8 @@ from policygrad.collect.host import HostRunner
 from policygrad.envs.opening import open_vector_env
 from policygrad.inference.noise import draw_noise
 from policygrad.rollout import GOES_ON
-from policygrad.training.plan import Plan
-from policygrad.training.start import fresh_agent
+from policygrad.training.planning.plan import Plan
+from policygrad.training.starting.first_agent import fresh_agent
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 SMALL = {"rollout_steps": 16, "hidden": 8, "epochs": 1, "eval_episodes": 3}
@@ -29,7 +29,7 @@ def collect(env, rollouts=3, greedy=False, **settings):
     plan, rng = Plan.new(env, SMALL | settings), np.random.default_rng(0)
     agent, num_envs = fresh_agent(plan.algorithm, plan.settings), plan.settings.num_envs
     with open_vector_env(plan.task, num_envs, plan.settings) as envs:
-        runner = HostRunner(plan.algorithm, envs, [7, 3, 90][:num_envs], np.zeros(plan.task.observations.numbers))
+        runner = HostRunner(plan.algorithm, envs, [7, 3, 90][:num_envs], np.zeros(plan.task.observations.vector_size))
         noises = [draw_noise(rng, plan.task.actions, 16, num_envs) for _ in range(rollouts)]
         return [runner.collect(agent, None, jax.tree.map(np.zeros_like, x) if greedy else x, rng) for x in noises]
 
@@ -146,12 +146,12 @@ def test_wrappers_and_figures_reach_the_metrics(algo):
 
 def test_episode_statistics_survive_partial_resets():
     envs = wrappers.RecordEpisodeStatistics(SyncVectorEnv([Relay] * 3, autoreset_mode=AutoresetMode.DISABLED))
-    figures = [each for collected in collect(envs) for each in collected.figures.values()]
+    figures = [each for collected in collect(envs) for each in collected.info_metrics.values()]
     assert [each["episode.r"] for each in figures] == pytest.approx([each["profit"] for each in figures])
 
 
 def test_a_figure_counts_only_for_the_copies_that_have_it():
-    figures = collect(Counters())[0].figures
+    figures = collect(Counters())[0].info_metrics
     assert (figures[1, 0], figures[2, 1]) == ({"age": 2}, {"age": 3, "odd": 3})
 
 

@@ -10,7 +10,7 @@ from own_envs import Troubled
 from projects import TINY
 
 import policygrad
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 LICENSED = f"{TESTS}/own_envs.py:Licensed"
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax.extend.core import jaxprs_in_params
 
 from policygrad import runtime
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 from policygrad.training.trainer import Trainer
 
 SIZE, REPEATS, ENV_STEPS = 256, 200, 1000

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from policygrad.api.policies import evaluate, export, load, play
     from policygrad.api.training import Run, resume, train
     from policygrad.api.tuning import tune
-    from policygrad.check.leak import check_policy_loss
-    from policygrad.check.verdict import check_gae
+    from policygrad.diagnostics.check.leak import check_policy_loss
+    from policygrad.diagnostics.check.verdict import check_gae
     from policygrad.envs.jax_env import JaxEnv
     from policygrad.errors import BadInput, EnvironmentFault, PolicygradError, RunFailed
     from policygrad.experiments.compare import compare
@@ -34,8 +34,8 @@ _HOMES = {
     "envs.jax_env": "JaxEnv",
     "errors": "BadInput EnvironmentFault PolicygradError RunFailed",
     "experiments.compare": "compare",
-    "check.leak": "check_policy_loss",
-    "check.verdict": "check_gae",
+    "diagnostics.check.leak": "check_policy_loss",
+    "diagnostics.check.verdict": "check_gae",
     "inference.policy": "Policy",
     "training.own_loop": "Reinforce",
 }

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from policygrad.audits.run import run_audit
-from policygrad.audits.subject import Subject
-from policygrad.check.leak import check_policy_loss
-from policygrad.check.verdict import Verdict, check_gae
+from policygrad.diagnostics.audit.run import run_audit
+from policygrad.diagnostics.audit.subject import Subject
+from policygrad.diagnostics.check.leak import check_policy_loss
+from policygrad.diagnostics.check.verdict import Verdict, check_gae
 
 
 def assert_gae(

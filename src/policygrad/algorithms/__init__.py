@@ -32,8 +32,11 @@ def algorithm_named(name: str) -> type[Algorithm]:
 
 
 def build_algorithm(
-    settings: Settings, observations: ObservationSpec, actions: ActionSpec, make_torso: Callable[..., Any] | None = None
+    settings: Settings,
+    observations: ObservationSpec,
+    actions: ActionSpec,
+    make_encoder: Callable[..., Any] | None = None,
 ) -> Algorithm:
-    """`make_torso` is the user's function, where `settings.network` names one."""
+    """`make_encoder` is the user's function, where `settings.network` names one."""
     kind = algorithm_named(settings.algo)
-    return kind.build(settings, kind.network_type.build(settings, observations, actions, make_torso))
+    return kind.build(settings, kind.network_type.build(settings, observations, actions, make_encoder))

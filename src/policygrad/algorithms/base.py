@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from policygrad import estimators
-from policygrad.algorithms.cloning import Lesson, cloning_loss
+from policygrad.algorithms.buffers.base import Buffer
+from policygrad.algorithms.cloning import DemoBatch, cloning_loss
 from policygrad.algorithms.state import AdamState, Agent, Experience, Hyperparams, Report, Scalars, TrainState
 from policygrad.arrays import Array, Arrays
-from policygrad.buffers.base import Buffer
 from policygrad.inference.noise import Noise, draw_noise
 from policygrad.networks import normalizer
 from policygrad.networks.actor_critic import ActorCritic, FlatParams, Weights
@@ -20,7 +20,7 @@ from policygrad.networks.normalizer import RETURNS, Statistics
 from policygrad.rollout import Rollout, all_flat, flat
 from policygrad.settings import Settings, Traits, decay
 
-# A rollout is valued in pieces of about this many activations, so that its pictures never all become floats at once.
+# A rollout is valued in pieces of about this many activations, so that its images never all become floats at once.
 CHUNK_ACTIVATIONS = 4_000_000
 
 
@@ -100,7 +100,7 @@ class Algorithm(ABC):
         return actions, self.network.next_memory(outputs, actions), extras
 
     def value(self, weights: Weights, inputs: Arrays) -> Array:
-        """`[batch]`, in units of `reward_unit`."""
+        """`[batch]`, in units of `reward_scale`."""
         return self.network.apply(weights, inputs).value
 
     @abstractmethod
@@ -111,8 +111,8 @@ class Algorithm(ABC):
 
     def learn(self, state: TrainState, rollout: Rollout, samples: Any, hyper: Hyperparams) -> tuple[TrainState, Report]:
         behaviour, gamma = state.agent, hyper["gamma"]
-        state = self.count_in(state, rollout, gamma)
-        unit, weights = self.reward_unit(state.agent.statistics), self.weights(state.agent)
+        state = self.update_normalizers(state, rollout, gamma)
+        unit, weights = self.reward_scale(state.agent.statistics), self.weights(state.agent)
         values = self.values(weights, all_flat(rollout.inputs)).reshape(rollout.rewards.shape)
         next_values = rollout.following(values, self.values(weights, rollout.final_inputs), jnp)
         experience = Experience(rollout._replace(rewards=rollout.rewards / unit), values, next_values, unit, behaviour)
@@ -128,7 +128,7 @@ class Algorithm(ABC):
         scalars = Scalars.of(metrics | {"finite": jnp.isfinite(everything + metrics["critic_grad_norm"])}, jnp)
         return state, Report(scalars, unit * jnp.stack([values, one_step, returns, advantages]))
 
-    def imitation_loss(self, weights: Weights, lesson: Lesson, length: int) -> Array:
+    def imitation_loss(self, weights: Weights, lesson: DemoBatch, length: int) -> Array:
         """The errors in actions and values that cloning lessens, on `length` steps of several sequences."""
         outputs = self.network.apply(weights, lesson.inputs, length)
         return (cloning_loss(outputs.heads, lesson.wanted) + (outputs.value - lesson.targets) ** 2 / 2).mean()
@@ -136,10 +136,10 @@ class Algorithm(ABC):
     def weights(self, agent: Agent) -> Weights:
         return Weights(self.network.unpack(agent.params), agent.statistics)
 
-    def reward_unit(self, statistics: Statistics) -> Array:
-        return normalizer.reward_unit(statistics[RETURNS]) if self.normalize_rewards else np.ones((), np.float32)
+    def reward_scale(self, statistics: Statistics) -> Array:
+        return normalizer.reward_scale(statistics[RETURNS]) if self.normalize_rewards else np.ones((), np.float32)
 
-    def count_in(self, state: TrainState, rollout: Rollout, gamma: Array) -> TrainState:
+    def update_normalizers(self, state: TrainState, rollout: Rollout, gamma: Array) -> TrainState:
         """Add a rollout to the statistics that normalise observations and rewards."""
 
         def accumulate(running: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.distributions import ILLEGAL
-from policygrad.spaces.actions import CHOICES, RANGES
+from policygrad.spaces.actions import CONTINUOUS, DISCRETE
 
 # The share of a clone's choices that are random. Without them it could never find a better one.
 SLIP_CHANCE = 0.15
@@ -16,7 +16,7 @@ SLIP_CHANCE = 0.15
 TOLERANCE = 0.2
 
 
-class Lesson(NamedTuple):
+class DemoBatch(NamedTuple):
     """Demonstrated steps, `[sample, ...]`."""
 
     inputs: Arrays
@@ -25,13 +25,13 @@ class Lesson(NamedTuple):
     taken: Arrays
     """Those actions after the disturbance, which is what the environment got."""
     targets: Array
-    """The lambda-returns that followed, in units of `reward_unit`."""
+    """The lambda-returns that followed, in units of `reward_scale`."""
 
 
 def cloning_loss(heads: Arrays, wanted: Arrays) -> Array:
     """It leaves a Gaussian's spread alone, which is for exploring."""
-    terms = [choice_loss(heads["logits"], wanted[CHOICES])] if CHOICES in wanted else []
-    terms += [range_loss(heads["mean"], wanted[RANGES])] if RANGES in wanted else []
+    terms = [choice_loss(heads["logits"], wanted[DISCRETE])] if DISCRETE in wanted else []
+    terms += [range_loss(heads["mean"], wanted[CONTINUOUS])] if CONTINUOUS in wanted else []
     return sum(terms[1:], start=terms[0])
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from policygrad import estimators
 from policygrad.algorithms import optim
 from policygrad.algorithms.base import Algorithm
-from policygrad.algorithms.cloning import Lesson
+from policygrad.algorithms.cloning import DemoBatch
 from policygrad.algorithms.state import Agent, Hyperparams, TrainState
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.actor_critic import Weights
@@ -30,8 +30,8 @@ STEP_SIZES = ("actor_lr", "max_kl")
 
 def fit(algorithm: Algorithm, state: TrainState, shown: Rollout, wanted: Arrays, samples: Array, gamma: Array) -> Agent:
     """`shown` began with new episodes, `wanted` has the controller's actions in it, and `samples` are `minibatches`."""
-    state = algorithm.count_in(state, shown, gamma)
-    rewards, length = shown.rewards / algorithm.reward_unit(state.agent.statistics), samples.shape[2]
+    state = algorithm.update_normalizers(state, shown, gamma)
+    rewards, length = shown.rewards / algorithm.reward_scale(state.agent.statistics), samples.shape[2]
 
     def sweep(state: TrainState, given: tuple[Array, Array]) -> tuple[TrainState, None]:
         (minibatches, rate), weights = given, algorithm.weights(state.agent)
@@ -40,7 +40,7 @@ def fit(algorithm: Algorithm, state: TrainState, shown: Rollout, wanted: Arrays,
         values = algorithm.values(weights, all_flat(rollout.inputs)).reshape(rewards.shape)
         next_values = rollout.following(values, algorithm.values(weights, rollout.final_inputs), jnp)
         targets = values + estimators.gae(rewards, values, next_values, shown.terminated, shown.truncated, gamma, LAM)
-        everything = Lesson(all_flat(rollout.inputs), all_flat(wanted), all_flat(shown.actions), flat(targets))
+        everything = DemoBatch(all_flat(rollout.inputs), all_flat(wanted), all_flat(shown.actions), flat(targets))
 
         def step(state: TrainState, indices: Array) -> tuple[TrainState, Arrays]:
             lesson = jax.tree.map(lambda array: array[indices.ravel()], everything)

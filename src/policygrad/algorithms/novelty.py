@@ -12,7 +12,7 @@ from policygrad import estimators
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.normalizer import Normalizer, Statistics
 from policygrad.rollout import Rollout, flat
-from policygrad.spaces.observations import CATEGORIES, NUMBERS
+from policygrad.spaces.observations import CATEGORIES, VECTOR
 
 LANDMARKS = 128  # the observations that every other is compared with
 BANDWIDTH = 0.125  # of the mean squared distance
@@ -26,8 +26,8 @@ def advantages(rollout: Rollout, statistics: Statistics, penalised: Array | bool
     What a `penalised` step leads to counts as the least novel of all, so that novelty never pays for a penalty.
     """
     observations = {name: flat(array) for name, array in rollout.inputs.items() if name in statistics}
-    if NUMBERS in observations:
-        observations[NUMBERS] = Normalizer.of(statistics[NUMBERS])(observations[NUMBERS])
+    if VECTOR in observations:
+        observations[VECTOR] = Normalizer.of(statistics[VECTOR])(observations[VECTOR])
     now = novelty(observations).reshape(rollout.rewards.shape)
     now = jnp.where(jnp.roll(penalised & ~rollout.ended, 1, axis=0).at[0].set(False), now.min(), now)
     gains = jnp.where(rollout.ended, 0, jnp.diff(now, axis=0, append=now[-1:]))
@@ -35,7 +35,7 @@ def advantages(rollout: Rollout, statistics: Statistics, penalised: Array | bool
 
 
 def novelty(observations: Arrays) -> Array:
-    """`[sample]`. Numbers, categories and each picture count alike, whatever their size."""
+    """`[sample]`. Numbers, categories and each image count alike, whatever their size."""
     rows = {name: array.reshape(len(array), -1) for name, array in observations.items()}
     stride = math.ceil(len(next(iter(rows.values()))) / LANDMARKS) | 1  # odd, so that it visits every environment
     landmarks = {name: array[::stride].astype(jnp.float32) for name, array in rows.items()}

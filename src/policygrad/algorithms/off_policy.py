@@ -7,14 +7,14 @@ import jax.numpy as jnp
 
 from policygrad.algorithms import optim
 from policygrad.algorithms.base import Algorithm
+from policygrad.algorithms.buffers.replay import Replay
 from policygrad.algorithms.state import Agent, Hyperparams, TrainState
 from policygrad.arrays import Array
-from policygrad.buffers.replay import Replay
 from policygrad.networks.actor_critic import FlatParams
 from policygrad.networks.normalizer import RETURNS, Statistics
 from policygrad.settings import Settings
 
-# In units of `reward_unit`.
+# In units of `reward_scale`.
 LARGEST_RETURN = 5
 
 
@@ -55,5 +55,5 @@ class OffPolicy(Algorithm):
 
     def unit_for_rare_rewards(self, statistics: Statistics) -> Array:
         """A rare reward hardly widens the spread of returns, and would be huge if measured by that alone."""
-        unit = super().reward_unit(statistics)
+        unit = super().reward_scale(statistics)
         return jnp.maximum(unit, statistics[RETURNS].peak / LARGEST_RETURN) if self.normalize_rewards else unit

@@ -8,7 +8,7 @@ from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.state import Agent, Batch, Hyperparams
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.distributions import Distribution
-from policygrad.spaces.actions import CHOICES, RANGES
+from policygrad.spaces.actions import CONTINUOUS, DISCRETE
 
 SAMPLES = 256
 
@@ -25,8 +25,8 @@ def policy_metrics(
     clip_range = hyper["clip_range"] if "clip_range" in hyper.names else jnp.inf
     clipped = jnp.abs(batch.importance_ratio(new) - 1) > clip_range
     series = {"kl": old.kl(new), "entropy": old.entropy(), "clip_fraction": clipped}
-    if RANGES in old.parts:
-        series["spread"] = old.parts[RANGES].spread.mean(axis=1)
+    if CONTINUOUS in old.parts:
+        series["spread"] = old.parts[CONTINUOUS].spread.mean(axis=1)
     else:
-        series["max_entropy"] = old.parts[CHOICES].max_entropy()
+        series["max_entropy"] = old.parts[DISCRETE].max_entropy()
     return dict(zip(series, jnp.average(jnp.stack(list(series.values())), axis=1, weights=batch.sample_weights)))

@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 
 from policygrad.algorithms import optim
+from policygrad.algorithms.buffers.minibatches import Minibatches
 from policygrad.algorithms.exploring import Exploring
 from policygrad.algorithms.policy_gradient import SETTINGS
 from policygrad.algorithms.state import Agent, Batch, Hyperparams, TrainState
 from policygrad.arrays import Array, Arrays
-from policygrad.buffers.minibatches import Minibatches
 from policygrad.networks.distributions import Distribution
 from policygrad.settings import Settings, Traits, value_at
 

@@ -13,20 +13,20 @@ import numpy as np
 
 from policygrad import estimators
 from policygrad.algorithms import optim
-from policygrad.algorithms.cloning import Lesson, range_loss
+from policygrad.algorithms.buffers.base import Buffer
+from policygrad.algorithms.buffers.replay import Transitions
+from policygrad.algorithms.cloning import DemoBatch, range_loss
 from policygrad.algorithms.off_policy import OffPolicy
 from policygrad.algorithms.state import RATES, Agent, Experience, Hyperparams, TrainState
 from policygrad.arrays import Array, Arrays
-from policygrad.buffers.base import Buffer
-from policygrad.buffers.replay import Transitions
-from policygrad.inference.noise import RANGE_NOISE, Noise, draw_noise
+from policygrad.inference.noise import CONTINUOUS_NOISE, Noise, draw_noise
 from policygrad.networks.actor_critic import FlatParams, Weights
 from policygrad.networks.layers import Features
 from policygrad.networks.normalizer import RETURNS, Statistics
 from policygrad.networks.twin_critics import LOG_TEMPERATURE, TwinCritics
 from policygrad.rollout import Rollout
 from policygrad.settings import Settings, Traits
-from policygrad.spaces.actions import RANGES
+from policygrad.spaces.actions import CONTINUOUS
 
 SETTINGS = (
     "actor_lr critic_lr critic_lr_schedule spread initial_spread n_steps minibatch_size replay_size gradient_steps "
@@ -84,7 +84,7 @@ class Endings(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class SAC(OffPolicy):
-    traits = Traits(frozenset(SETTINGS.split()), on_policy=False, action_kinds=(RANGES,))
+    traits = Traits(frozenset(SETTINGS.split()), on_policy=False, action_kinds=(CONTINUOUS,))
     needs_bounds = True
     network_type = TwinCritics
     network: TwinCritics
@@ -113,18 +113,18 @@ class SAC(OffPolicy):
 
     def sample(self, buffer: Buffer, rng: np.random.Generator) -> Samples:
         transitions = buffer.sample(rng)
-        return Samples(transitions, *rng.standard_normal((2, *transitions.actions[RANGES].shape), np.float32))
+        return Samples(transitions, *rng.standard_normal((2, *transitions.actions[CONTINUOUS].shape), np.float32))
 
     def own_state(self, agent: Agent) -> dict[str, Array | FlatParams]:
         endings = np.zeros(len(Endings._fields), np.float32)
         return super().own_state(agent) | {"actor_steps": np.zeros((), np.int32), "endings": endings}
 
-    def reward_unit(self, statistics: Statistics) -> Array:
+    def reward_scale(self, statistics: Statistics) -> Array:
         return self.unit_for_rare_rewards(statistics)
 
     def act(self, weights: Weights, inputs: Arrays, noise: Arrays) -> tuple[Arrays, Arrays, Arrays]:
         features, memory = self.network.features(weights, inputs)
-        return {RANGES: self.network.policy(weights.params, features).sample(noise[RANGE_NOISE])}, memory, {}
+        return {CONTINUOUS: self.network.policy(weights.params, features).sample(noise[CONTINUOUS_NOISE])}, memory, {}
 
     def value(self, weights: Weights, inputs: Arrays) -> Array:
         """That of the greedy action, by the mean of the critics."""
@@ -132,21 +132,21 @@ class SAC(OffPolicy):
         greedy = self.network.policy(weights.params, features).mode
         return self.network.q_values(weights.params, features, greedy)[0].mean(axis=0)
 
-    def imitation_loss(self, weights: Weights, lesson: Lesson, length: int) -> Array:
+    def imitation_loss(self, weights: Weights, lesson: DemoBatch, length: int) -> Array:
         """The critics learn from the demonstrations later, as part of the replay."""
-        return range_loss(self._greedy(weights, lesson.inputs), lesson.wanted[RANGES]).mean()
+        return range_loss(self._greedy(weights, lesson.inputs), lesson.wanted[CONTINUOUS]).mean()
 
     def update(
         self, state: TrainState, experience: Experience, samples: Samples, hyper: Hyperparams
     ) -> tuple[TrainState, Array, Arrays]:
-        unscaled = experience.rollout._replace(rewards=experience.rollout.rewards * experience.reward_unit)
+        unscaled = experience.rollout._replace(rewards=experience.rollout.rewards * experience.reward_scale)
         endings = Endings(*state.own["endings"]).including(unscaled, samples.transitions)
         state = state._replace(own=state.own | {"endings": jnp.array(endings, jnp.float32)})
         hyper = fitted_to_endings(hyper, endings)
-        ceiling = believable(state.agent.statistics, endings.seen) / experience.reward_unit
+        ceiling = value_ceiling(state.agent.statistics, endings.seen) / experience.reward_scale
 
         def step(state: TrainState, samples: Samples) -> tuple[TrainState, Arrays]:
-            batch = samples.transitions._replace(rewards=samples.transitions.rewards / experience.reward_unit)
+            batch = samples.transitions._replace(rewards=samples.transitions.rewards / experience.reward_scale)
             weights = self.weights(state.agent)
             state, features, moments, metrics = self._critic_step(state, batch, samples.next_noise, ceiling, hyper)
             # The actor meets the critics as they were for this minibatch, whose moments are known.
@@ -170,7 +170,7 @@ class SAC(OffPolicy):
         """Also gives the batch's features, the moments that normalised it, and metrics."""
         network, weights, size = self.network, self.weights(state.agent), len(batch.rewards)
         next_policy = network.policy(weights.params, network.features(weights, batch.next_inputs)[0])
-        actions, next_actions = batch.actions[RANGES], next_policy.sample(noise)
+        actions, next_actions = batch.actions[CONTINUOUS], next_policy.sample(noise)
         entropies = -next_policy.log_prob_of_sample(noise)
 
         def appraise(judge: Weights) -> tuple[Array, Array, Features, Arrays]:
@@ -217,7 +217,7 @@ class SAC(OffPolicy):
         gradients, entropy = jax.grad(loss, has_aux=True)(params)
         count = jnp.asarray(state.own["actor_steps"])
         state, norm = optim.step_one("actor", network.pack(gradients, jnp), state, count, self._adam, hyper)
-        shortfall = hyper["target_entropy"] - entropy / network.actions.ranges
+        shortfall = hyper["target_entropy"] - entropy / network.actions.continuous_size
         log_temperature += TEMPERATURE_SPEED * hyper["actor_lr"] * jnp.clip(shortfall, -1, 1)
         state = self._with(state, {LOG_TEMPERATURE: jnp.clip(log_temperature, *LOG_TEMPERATURES)})
         return state._replace(own=state.own | {"actor_steps": count + 1}), norm
@@ -241,7 +241,7 @@ def fitted_to_endings(hyper: Hyperparams, endings: Endings) -> Hyperparams:
     return hyper.replaced("pessimism", jnp.where(jnp.isnan(chosen), endings.pay, chosen))
 
 
-def believable(statistics: Statistics, can_end: Array) -> Array:
+def value_ceiling(statistics: Statistics, can_end: Array) -> Array:
     """About the best return seen. Above it only the smaller value counts, or hope of surviving would feed on itself.
 
     Where no episode terminates, values look past the time limit, and may rightly exceed every return.

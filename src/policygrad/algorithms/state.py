@@ -73,12 +73,12 @@ Hyperparams = Scalars
 
 
 class Experience(NamedTuple):
-    """A rollout as the critic sees it. Rewards and values are `[time, env]`, in units of `reward_unit`."""
+    """A rollout as the critic sees it. Rewards and values are `[time, env]`, in units of `reward_scale`."""
 
     rollout: Rollout
     values: Array
     next_values: Array
-    reward_unit: Array
+    reward_scale: Array
     behaviour: Agent
     """The agent that collected it, whose statistics have not yet counted it in."""
 

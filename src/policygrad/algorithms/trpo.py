@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 
 from policygrad.algorithms import optim
+from policygrad.algorithms.buffers.minibatches import Minibatches
 from policygrad.algorithms.policy_gradient import SETTINGS, PolicyGradient
 from policygrad.algorithms.state import Agent, Batch, Hyperparams, TrainState
 from policygrad.arrays import Array, Arrays
-from policygrad.buffers.minibatches import Minibatches
 from policygrad.networks.actor_critic import Outputs, Weights
 from policygrad.networks.distributions import Distribution
 from policygrad.networks.normalizer import RETURNS
@@ -46,7 +46,7 @@ class TRPO(PolicyGradient):
                 )
 
             state, norms = optim.step(loss, self.network, state, hyper)
-            # A torso that both share is the actor's, and moves only within the bound.
+            # An encoder that both share is the actor's, and moves only within the bound.
             return state.with_params(state.agent.params._replace(actor=agent.params.actor)), norms
 
         state, norms = optim.repeat(critic_step, state._replace(agent=agent), samples)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from policygrad.doctor import diagnosis as diagnosing
-from policygrad.doctor.diagnosis import Diagnosis
+from policygrad.diagnostics.doctor import diagnosis as diagnosing
+from policygrad.diagnostics.doctor.diagnosis import Diagnosis
 from policygrad.errors import BadInput, log
 from policygrad.runs.files import strict_json, write_atomically
 from policygrad.runs.folder import RunFolder
@@ -30,7 +30,7 @@ def measure(
     A run keeps the result as `measure.json`, and the plot as `measure.png` unless `plot` names another file.
     `force` lets the plot replace a file that policygrad did not write.
     """
-    from policygrad.measurement.measure import measure_run, measure_task
+    from policygrad.diagnostics.measure.measure import measure_run, measure_task
 
     path, image = Path(subject), check_output(plot, ".png", force=force) if plot else None
     if seed < 0:
@@ -46,9 +46,9 @@ def measure(
         result = measure_run(run, episodes, seed, batch_episodes, step, env, network)
         write_atomically(path / "measure.json", strict_json(result).encode())
     if image:
-        from policygrad.report import figures, tradeoff
+        from policygrad.report import plots, tradeoff
 
-        write_atomically(image, figures.render(tradeoff.tradeoff_panels(result), size=(5, 4.4)))
+        write_atomically(image, plots.render(tradeoff.tradeoff_panels(result), size=(5, 4.4)))
     return result | {"plot": image}
 
 

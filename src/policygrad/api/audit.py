@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from policygrad.api.progress import progress_bar
-from policygrad.audits.findings import Audit
-from policygrad.audits.run import FULL_SECONDS, FULL_STEPS, run_audit
-from policygrad.audits.subject import Subject
+from policygrad.diagnostics.audit.findings import Audit
+from policygrad.diagnostics.audit.run import FULL_SECONDS, FULL_STEPS, run_audit
+from policygrad.diagnostics.audit.subject import Subject
 
 
 def audit(

@@ -7,17 +7,17 @@ from typing import Any
 
 from policygrad.api.progress import progress_bar
 from policygrad.api.training import Run, Runs, plan_run
-from policygrad.envs.source import Source
 from policygrad.errors import BadInput, Interrupted, shell
 from policygrad.experiments import sweep as sweeping
 from policygrad.experiments.axes import Axis
 from policygrad.experiments.changes import Experiment, each_and_all
 from policygrad.experiments.executors import Executor
 from policygrad.experiments.trials import Trial, check_count, seed_trials
+from policygrad.provenance.source import Source
 from policygrad.runs.folder import RunFolder, RunPath, check_free, fresh_path, is_run, runs_in
 from policygrad.settings import canonical
 from policygrad.training.auditing import audit_runs
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 
 def train_seeds(

@@ -34,10 +34,10 @@ def evaluate(
 
     A `controller`, as a function from observation to action or as `FILE.py:function`, plays the same episodes.
     """
-    from policygrad.collect import evaluate as scoring
-    from policygrad.collect.controller import Controller
-    from policygrad.collect.stored import open_stored
-    from policygrad.envs.named_code import controller_source
+    from policygrad.evaluation import evaluate as scoring
+    from policygrad.evaluation.controller import Controller
+    from policygrad.evaluation.stored import open_stored
+    from policygrad.provenance.named_code import controller_source
 
     folder, saved = _stored(run, best)
     if episodes is None:
@@ -45,7 +45,7 @@ def evaluate(
     checked = folder.settings.changed(eval_episodes=episodes, seed=seed)
     episodes, seed = checked.eval_episodes or EVAL_EPISODES, checked.seed
     rule = None if controller is None else controller_source(controller)
-    with open_stored(folder, saved, env, min(episodes, scoring.MAX_COPIES), env_args) as (policy, task, envs, cap):
+    with open_stored(folder, saved, env, min(episodes, scoring.MAX_ENVS), env_args) as (policy, task, envs, cap):
         rival = (
             {"controller": scoring.play_controller(envs, Controller(rule, task), episodes, cap, seed)} if rule else {}
         )
@@ -71,8 +71,8 @@ def play(
     force: bool = False,
 ) -> dict[str, Any]:
     """Film one greedy episode as a GIF. Returns the `file` and the episode's `return`."""
-    from policygrad.collect.stored import load_stored
-    from policygrad.collect.video import record_video
+    from policygrad.evaluation.stored import load_stored
+    from policygrad.evaluation.video import record_video
 
     (folder, saved), path = _stored(run, best), check_output(out or Path(run, "episode.gif"), ".gif", force=force)
     policy, task, cap = load_stored(folder, saved, env)

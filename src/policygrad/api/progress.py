@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from policygrad.doctor.finding import Finding
+from policygrad.diagnostics.doctor.finding import Finding
 from policygrad.errors import log
 from policygrad.runs.scores import leading_figures
 

@@ -10,12 +10,12 @@ from typing import Any
 from policygrad import runtime
 from policygrad.api.policies import load
 from policygrad.api.progress import Remark, is_watched, progress_bar, show_finding
-from policygrad.doctor.live import Watch
-from policygrad.envs.addresses import check_arguments, is_own, run_around
-from policygrad.envs.named_code import BUILT_IN, SETTINGS
+from policygrad.diagnostics.doctor.live import Watch
 from policygrad.envs.records import recorded_source
 from policygrad.errors import BadInput, RunFailed
 from policygrad.inference.policy import Policy
+from policygrad.provenance.addresses import check_arguments, is_own, run_around
+from policygrad.provenance.named_code import BUILT_IN, SETTINGS
 from policygrad.report.curve import write_curve
 from policygrad.runs.folder import RunFolder, RunPath, is_run
 from policygrad.runs.history import History
@@ -23,7 +23,7 @@ from policygrad.runs.log import Callback
 from policygrad.settings import Settings, read_config
 from policygrad.settings.decisions import in_words
 from policygrad.training import jobs
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def measure(**named: Any) -> dict[str, Any]:
 @options.prints(lambda result: result["text"])
 def check(address: str, mapping: tuple[str, ...], gamma: float, lam: float) -> dict[str, Any]:
     """Test your own GAE function, in NumPy, PyTorch or JAX."""
-    from policygrad.envs.source import import_member
+    from policygrad.provenance.source import import_member
 
     if ":" not in address:
         raise BadInput(f"Name the function too, as in {address}:compute_gae.")

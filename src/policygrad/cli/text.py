@@ -6,7 +6,7 @@ from typing import Any
 from policygrad.experiments.compare import in_words
 from policygrad.runs.scores import POLICIES, lead, leading_figures, number, score, verdict, with_interval
 
-MOST_FIGURES = 6
+MAX_INFO_METRICS = 6
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -21,10 +21,12 @@ def scores(evaluation: dict[str, Any], where: str = "", best_by: str = "return")
     lines = [f"Mean return{where} over {episodes}: {means}" + " (95% intervals)" * (evaluation["episodes"] > 1)]
     if arguments := evaluation.get("env_args"):
         lines.append(f"  with {', '.join(f'{name}={value!r:.60}' for name, value in arguments.items())}")
-    figures, by_chance = evaluation.get("info", {}), evaluation.get("random_info", {})
-    if names := leading_figures(figures, best_by):
-        shown = [f"{name} {number(figures[name])} ({number(by_chance.get(name))})" for name in names[:MOST_FIGURES]]
-        more = f", and {len(names) - MOST_FIGURES} more in --json" * (len(names) > MOST_FIGURES)
+    info_metrics, by_chance = evaluation.get("info", {}), evaluation.get("random_info", {})
+    if names := leading_figures(info_metrics, best_by):
+        shown = [
+            f"{name} {number(info_metrics[name])} ({number(by_chance.get(name))})" for name in names[:MAX_INFO_METRICS]
+        ]
+        more = f", and {len(names) - MAX_INFO_METRICS} more in --json" * (len(names) > MAX_INFO_METRICS)
         lines.append(f"  info, greedy (random): {', '.join(shown)}{more}")
     if "controller" in evaluation:
         its_figures = figures_in_brief(evaluation["controller_info"], best_by)
@@ -40,8 +42,8 @@ def scores(evaluation: dict[str, Any], where: str = "", best_by: str = "return")
     return "\n".join(lines)
 
 
-def figures_in_brief(figures: dict[str, float], best_by: str) -> str:
-    shown = [f"{name} {number(figures[name])}" for name in leading_figures(figures, best_by)[:3]]
+def figures_in_brief(info_metrics: dict[str, float], best_by: str) -> str:
+    shown = [f"{name} {number(info_metrics[name])}" for name in leading_figures(info_metrics, best_by)[:3]]
     return f" ({', '.join(shown)})" if shown else ""
 
 

@@ -54,8 +54,10 @@ def _seeds_table(runs: list[dict[str, Any]]) -> str:
         row |= {"held out": score(run["held_out"], "greedy")} if "held_out" in run else {}
         choosing, prefix = run.get("held_out", evaluation), "held out " * ("held_out" in run)
         row |= {f"{prefix}minus controller": lead(choosing)} if "controller" in choosing else {}
-        figures = choosing.get("info", {})
-        row |= {f"{prefix}info/{name}": figures[name] for name in leading_figures(figures, run["best_by"])[:2]}
+        info_metrics = choosing.get("info", {})
+        row |= {
+            f"{prefix}info/{name}": info_metrics[name] for name in leading_figures(info_metrics, run["best_by"])[:2]
+        }
         rows.append({"seed": run["seed"]} | row)
     header = list(dict.fromkeys(name for row in rows for name in row))
     return text.table(header, [[row.get(name) for name in header] for row in rows])
@@ -66,11 +68,11 @@ def _scores(result: dict[str, Any]) -> list[str]:
     lines = [text.scores(result[key], where, result["best_by"]) for key, where in places.items() if key in result]
     choosing = result.get("held_out", result["evaluation"])
     if choosing.get("best_step", result["steps"]) != result["steps"]:
-        figures = text.figures_in_brief(choosing.get("best_info", {}), result["best_by"])
+        info_metrics = text.figures_in_brief(choosing.get("best_info", {}), result["best_by"])
         against = f", and minus the controller {lead(choosing, 'best_')}" if "controller" in choosing else ""
         lines.append(
             f"The best policy by {result['best_by']} (--best) is that of step {choosing['best_step']:,}. On the same "
-            f"episodes it scores {text.number(choosing['best_greedy'])}{figures}{against}."
+            f"episodes it scores {text.number(choosing['best_greedy'])}{info_metrics}{against}."
         )
     return lines
 

@@ -8,16 +8,16 @@ import numpy as np
 from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.state import Agent
 from policygrad.arrays import Arrays, HostArrays
+from policygrad.compilation.program import Program
 from policygrad.inference.graph import Graph
+from policygrad.inference.interpreter import Interpreter
 from policygrad.inference.noise import no_noise
 from policygrad.inference.policy import Policy
-from policygrad.inference.runner import Runner
 from policygrad.networks.actor_critic import Weights
+from policygrad.networks.encoders import UserEncoder
 from policygrad.networks.normalizer import RunningMeanStd, empty_statistics
-from policygrad.networks.torsos import UserTorso
-from policygrad.networks.tracer import trace
-from policygrad.programs import Program
 from policygrad.spaces.masks import MASK
+from policygrad.tracing.tracer import trace
 
 EXTRA = "extra."
 Act = Callable[[HostArrays], HostArrays]
@@ -47,7 +47,7 @@ def as_policy(algorithm: Algorithm, agent: Agent, origin: np.ndarray, epsilon: f
 
 @functools.lru_cache(maxsize=32)
 def policy_graph(algorithm: Algorithm) -> Graph:
-    """What a stored policy holds. It always takes a mask, and takes pictures as floats."""
+    """What a stored policy holds. It always takes a mask, and takes images as floats."""
     inputs = _as_floats(_input_shapes(algorithm, masked=True))
     return trace(functools.partial(policy_outputs, algorithm), _weight_shapes(algorithm), inputs)
 
@@ -55,7 +55,7 @@ def policy_graph(algorithm: Algorithm) -> Graph:
 def policy_outputs(algorithm: Algorithm, named: Arrays, inputs: Arrays) -> Arrays:
     weights = weights_from(algorithm, named)
     actions, memory, _ = algorithm.act(weights, inputs, inputs)
-    value = algorithm.value(weights, inputs) * algorithm.reward_unit(weights.statistics)
+    value = algorithm.value(weights, inputs) * algorithm.reward_scale(weights.statistics)
     return actions | memory | {"value": value}
 
 
@@ -64,7 +64,7 @@ class HostActing:
 
     def __init__(self, algorithm: Algorithm) -> None:
         self._algorithm, network = algorithm, algorithm.network
-        compiled = network.observations.pictures or isinstance(network.torso, UserTorso)
+        compiled = network.observations.images or isinstance(network.encoder, UserEncoder)
         self.program = Program(_act_for_agent, algorithm) if compiled else None
 
     def bind(self, agent: Agent, masked: bool, batch: int = 1) -> Act:
@@ -75,11 +75,11 @@ class HostActing:
 
 
 @functools.lru_cache(maxsize=32)
-def _numpy_runner(algorithm: Algorithm, masked: bool) -> Runner:
+def _numpy_runner(algorithm: Algorithm, masked: bool) -> Interpreter:
     def act(named: Arrays, inputs: Arrays) -> Arrays:
         return _act(algorithm, weights_from(algorithm, named), inputs)
 
-    return Runner(trace(act, _weight_shapes(algorithm), _input_shapes(algorithm, masked)))
+    return Interpreter(trace(act, _weight_shapes(algorithm), _input_shapes(algorithm, masked)))
 
 
 def _act(algorithm: Algorithm, weights: Weights, inputs: Arrays) -> Arrays:
@@ -108,7 +108,12 @@ def _weight_shapes(algorithm: Algorithm) -> HostArrays:
 def _input_shapes(algorithm: Algorithm, masked: bool) -> HostArrays:
     network = algorithm.network
     mask = {MASK: network.actions.all_legal} if masked and network.actions.counts else {}
-    return network.observations.empty(numbers=np.float32) | network.initial_memory() | no_noise(network.actions) | mask
+    return (
+        network.observations.empty(vector_dtype=np.float32)
+        | network.initial_memory()
+        | no_noise(network.actions)
+        | mask
+    )
 
 
 def _as_floats(arrays: HostArrays) -> HostArrays:

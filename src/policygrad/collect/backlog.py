@@ -90,7 +90,7 @@ class Backlog:
             step = steps[rows[time, env]]
             if end := step.ends.get(env):
                 record.terminated[time, env], record.truncated[time, env] = end.terminated, end.truncated
-                record.keep_final(time, env, end.final_obs, end.figures)
+                record.keep_final(time, env, end.final_obs, end.info_metrics)
             else:
                 record.keep_final(time, env, {name: array[env] for name, array in step.after.items()}, {})
 

@@ -12,16 +12,16 @@ from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.state import Agent
 from policygrad.arrays import Array, Arrays
 from policygrad.collect.runner import Collected
-from policygrad.envs.jax_vector import EnvState, JaxCopies, compiling, select, wants_x64
+from policygrad.compilation.program import Program
+from policygrad.envs.adapters.jax_vector import EnvState, JaxEnvs, compiling, select, wants_x64
 from policygrad.envs.task import Task
 from policygrad.errors import EnvironmentFault
 from policygrad.inference.noise import Noise
-from policygrad.programs import Program
 from policygrad.rollout import GOES_ON, Rollout, all_flat
 from policygrad.spaces.masks import MASK
 
 UNSTARTED = -1
-_twin_copies = functools.cache(JaxCopies)
+_twin_copies = functools.cache(JaxEnvs)
 
 
 class CompiledState(NamedTuple):
@@ -31,10 +31,10 @@ class CompiledState(NamedTuple):
 
 class CompiledRunner:
     def __init__(self, algorithm: Algorithm, task: Task, num_envs: int) -> None:
-        self.origin = np.zeros(task.observations.numbers)
+        self.origin = np.zeros(task.observations.vector_size)
         self._algorithm, self._task, self._num_envs = algorithm, task, num_envs
         # Our twins never change, so their programs serve later runs. A user's environment may, so it is traced anew.
-        make = JaxCopies if task.is_jax else _twin_copies
+        make = JaxEnvs if task.is_jax else _twin_copies
         self.copies = make(task.compiled(), task.limit, task.observations, task.actions)
         self._x64 = task.is_jax and wants_x64()
         self._program = self.program(collect)
@@ -86,7 +86,7 @@ def draw_seeds(noise: Noise, rng: np.random.Generator) -> np.ndarray:
 
 
 def collect(
-    algorithm: Algorithm, copies: JaxCopies, agent: Agent, state: CompiledState, noise: Noise, seeds: Array
+    algorithm: Algorithm, copies: JaxEnvs, agent: Agent, state: CompiledState, noise: Noise, seeds: Array
 ) -> tuple[Rollout, CompiledState]:
     weights, whole_episodes = algorithm.weights(agent), algorithm.traits.whole_episodes
     starts = jax.vmap(copies.reset)(seeds[:, :, 0])  # all at once is far cheaper than in the loop

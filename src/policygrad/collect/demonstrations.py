@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from policygrad.arrays import HostArrays
-from policygrad.collect.controller import Controller, acting_copies
-from policygrad.envs.lockstep import LockstepVectorEnv
+from policygrad.envs.adapters.gymnasium_vector import LockstepVectorEnv
 from policygrad.envs.vector import EpisodeEnd, TimeStep, VectorEnv
-from policygrad.spaces.actions import CHOICES, RANGES, Ranges
+from policygrad.evaluation.controller import Controller, acting_copies
+from policygrad.spaces.actions import CONTINUOUS, DISCRETE, ContinuousLeaf
 from policygrad.spaces.masks import MASK
 
 STEPS_PER_SHAKINESS = 1000
@@ -40,7 +40,7 @@ class Demonstrator:
         """On average, `slip_chance` of the actions have a random choice, and ranges get noise of this `spread`."""
         self._envs, self._controller, self._actions = envs, controller, controller.actions
         self._rng, self._slip_chance, self._spread = rng, slip_chance, spread
-        leaves = [leaf for leaf in self._actions.leaves if isinstance(leaf, Ranges)]
+        leaves = [leaf for leaf in self._actions.leaves if isinstance(leaf, ContinuousLeaf)]
         self._bounded = np.array([flag for leaf in leaves for flag in leaf.bounded])
         self._observations = envs.reset(rng.integers(2**31, size=envs.num_envs).tolist()).observations
         self._turn, self._shakiness = 0, np.ones((envs.num_envs, 1))
@@ -99,19 +99,24 @@ class Demonstrator:
             del self._rules[env]
 
     def _idle(self) -> HostArrays:
-        kinds = {CHOICES: (len(self._actions.counts), np.int32), RANGES: (self._actions.ranges, np.float32)}
+        kinds = {
+            DISCRETE: (len(self._actions.counts), np.int32),
+            CONTINUOUS: (self._actions.continuous_size, np.float32),
+        }
         return {name: np.zeros((self._envs.num_envs, size), dtype) for name, (size, dtype) in kinds.items() if size}
 
     def _disturbed(self, wanted: HostArrays, legal: np.ndarray) -> HostArrays:
         taken, rng = {}, self._rng
-        if CHOICES in wanted:
-            holds = rng.random(wanted[CHOICES].shape) >= self._slip_chance * self._shakiness / len(self._actions.counts)
-            is_kept = (wanted[CHOICES][..., None] == np.arange(self._actions.widest)) & holds[..., None]
+        if DISCRETE in wanted:
+            holds = rng.random(wanted[DISCRETE].shape) >= self._slip_chance * self._shakiness / len(
+                self._actions.counts
+            )
+            is_kept = (wanted[DISCRETE][..., None] == np.arange(self._actions.widest)) & holds[..., None]
             # A slip, or a choice that the mask forbids, becomes any legal one.
-            taken[CHOICES] = ((1 + rng.random(is_kept.shape) + is_kept) * legal).argmax(axis=2).astype(np.int32)
-        if RANGES in wanted:
-            noisy = wanted[RANGES] + self._spread * self._shakiness * rng.standard_normal(wanted[RANGES].shape)
-            taken[RANGES] = np.where(self._bounded, noisy.clip(-1, 1), noisy).astype(np.float32)
+            taken[DISCRETE] = ((1 + rng.random(is_kept.shape) + is_kept) * legal).argmax(axis=2).astype(np.int32)
+        if CONTINUOUS in wanted:
+            noisy = wanted[CONTINUOUS] + self._spread * self._shakiness * rng.standard_normal(wanted[CONTINUOUS].shape)
+            taken[CONTINUOUS] = np.where(self._bounded, noisy.clip(-1, 1), noisy).astype(np.float32)
         return taken
 
 

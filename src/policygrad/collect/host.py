@@ -12,13 +12,13 @@ from policygrad.collect.acting import EXTRA, HostActing
 from policygrad.collect.backlog import Backlog, Step
 from policygrad.collect.recording import Recording
 from policygrad.collect.runner import Collected
-from policygrad.envs.lockstep import LockstepVectorEnv
+from policygrad.envs.adapters.gymnasium_vector import LockstepVectorEnv
 from policygrad.envs.vector import VectorEnv
 from policygrad.inference.noise import Noise
 from policygrad.rollout import GOES_ON, Rollout
-from policygrad.spaces.actions import CHOICES, RANGES
+from policygrad.spaces.actions import CONTINUOUS, DISCRETE
 from policygrad.spaces.masks import MASK
-from policygrad.spaces.observations import NUMBERS, centred
+from policygrad.spaces.observations import VECTOR, centred
 
 # Each new shape compiles anew. So final inputs get room for one step in this many, or else for every step.
 STEPS_PER_FINAL = 8
@@ -34,7 +34,7 @@ class HostRunner:
         self._spec, self._actions = algorithm.network.observations, algorithm.network.actions
         self._roomy = False
         self.restart(seeds)
-        self.origin = self._observations.get(NUMBERS, np.zeros((1, 0)))[0].copy() if origin is None else origin
+        self.origin = self._observations.get(VECTOR, np.zeros((1, 0)))[0].copy() if origin is None else origin
 
     @property
     def compile_seconds(self) -> float:
@@ -76,7 +76,7 @@ class HostRunner:
                 memory = {name: outputs[name].copy() for name in memory}
             for end in ends:
                 record.terminated[time, end.env], record.truncated[time, end.env] = end.terminated, end.truncated
-                record.keep_final(time, end.env, end.final_obs | _rows(memory, end.env), end.figures)
+                record.keep_final(time, end.env, end.final_obs | _rows(memory, end.env), end.info_metrics)
                 for part in memory.values():
                     part[end.env] = 0
                 if whole_episodes:
@@ -87,7 +87,7 @@ class HostRunner:
         for env in active:
             if record.final_slot[time, env] == GOES_ON:
                 record.keep_final(time, env, _rows(observations | memory, env), {})
-        return Collected(self._rollout(record, noise, whole_episodes), None, record.figures)
+        return Collected(self._rollout(record, noise, whole_episodes), None, record.info_metrics)
 
     def _play_from_reset(self, agent: Agent, noise: Noise, rng: np.random.Generator) -> Collected:
         """Whole episodes of copies that cannot rest. One that outlasts the window is truncated there."""
@@ -118,10 +118,12 @@ class HostRunner:
             played, before = played + is_real, after
         record = self._recording(noise)
         given = backlog.move_to(record, self.origin)
-        return Collected(self._rollout(record, noise._replace(given=given), False), None, record.figures)
+        return Collected(self._rollout(record, noise._replace(given=given), False), None, record.info_metrics)
 
     def _recording(self, noise: Noise) -> Recording:
-        return Recording(self._spec.empty(numbers=np.float32) | _rows(self._memory, 0), noise.steps, noise.num_envs)
+        return Recording(
+            self._spec.empty(vector_dtype=np.float32) | _rows(self._memory, 0), noise.steps, noise.num_envs
+        )
 
     def _rollout(self, record: Recording, noise: Noise, whole_episodes: bool) -> Rollout:
         steps, num_envs = record.rewards.shape
@@ -132,7 +134,7 @@ class HostRunner:
             valid = (ended.cumsum(axis=0) - ended == 0) & (np.arange(num_envs) < len(self._playing))
         last = record.outputs[-1]
         rows = record.outputs + [last] * (steps - len(record.outputs))
-        actions = {name: np.array([row[name] for row in rows]) for name in (CHOICES, RANGES) if name in last}
+        actions = {name: np.array([row[name] for row in rows]) for name in (DISCRETE, CONTINUOUS) if name in last}
         extras: Arrays = {
             name.removeprefix(EXTRA): np.array([row[name] for row in rows]) for name in last if name.startswith(EXTRA)
         }

@@ -7,16 +7,16 @@ from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.state import Agent
 from policygrad.arrays import Arrays, HostArrays
 from policygrad.collect.acting import agent_from, as_policy, named_weights, policy_outputs, weights_from
+from policygrad.compilation.program import Program
 from policygrad.errors import BadInput, RunFailed, describe
 from policygrad.inference.graph import Graph
+from policygrad.inference.interpreter import Interpreter
 from policygrad.inference.noise import draw_noise
 from policygrad.inference.numpy_ops import OPS
 from policygrad.inference.policy import Policy
-from policygrad.inference.runner import Runner
+from policygrad.networks.encoders import UserEncoder
 from policygrad.networks.normalizer import empty_statistics
-from policygrad.networks.torsos import UserTorso
-from policygrad.programs import Program
-from policygrad.spaces.observations import Categories, ObservationSpec
+from policygrad.spaces.observations import CategoricalLeaf, ObservationSpec
 
 FEATURES = "features"
 MOST_ROWS, FEWEST_ROWS, MOST_VALUES = 128, 8, 2**18
@@ -35,7 +35,7 @@ def check_new_network(algorithm: Algorithm) -> None:
     for name in network.parameters:  # a layer that starts at zero would hide all that lies before it
         if not weights[name].any():
             weights[name] = 0.1 * rng.standard_normal(weights[name].shape, np.float32)
-    policy = as_policy(algorithm, agent_from(algorithm, weights), np.zeros(spec.numbers))
+    policy = as_policy(algorithm, agent_from(algorithm, weights), np.zeros(spec.vector_size))
     policy.examples = _drawn_across(spec, rng)
     difference, steps = _compare(algorithm, policy)
     if difference:
@@ -43,7 +43,7 @@ def check_new_network(algorithm: Algorithm) -> None:
             f"A stored policy would not be this network: {difference}. The network must be a pure function of its "
             "weights and the observation. If it is, write its unusual steps with other operations, and report this."
         )
-    features = steps[network.torso.frames - 1]  # once a stack is full, and before a GRU recalls any action
+    features = steps[network.encoder.frames - 1]  # once a stack is full, and before a GRU recalls any action
     has_variety = any((rows != rows[0]).any() for rows in policy.examples.values())
     if has_variety and np.allclose(features, features[0], rtol=1e-5, atol=0):
         raise BadInput(
@@ -64,7 +64,7 @@ def check_trained(algorithm: Algorithm, policy: Policy) -> None:
 def differing_rows(graph: Graph, weights: HostArrays, inputs: HostArrays, expected: HostArrays) -> HostArrays:
     """For each output, the rows where the graph is further from what is expected than rounding explains."""
     with np.errstate(all="ignore"):
-        outputs = Runner(graph).bind(weights)(inputs)
+        outputs = Interpreter(graph).bind(weights)(inputs)
         gaps = {name: _gap(x, expected[name]) - _tolerance(expected[name]) for name, x in outputs.items()}
         rng = np.random.default_rng(0)
         # At a tie or a threshold, rounding moves a result far. Rounding at random shows where, and how far.
@@ -84,7 +84,7 @@ def _compare(algorithm: Algorithm, policy: Policy) -> tuple[str | None, list[np.
     for draws in noise.values():
         draws[::2] = 0  # these rows are greedy
     memory = policy.initial_memory(batch)
-    for _ in range(2 if algorithm.network.gru else algorithm.network.torso.frames):
+    for _ in range(2 if algorithm.network.gru else algorithm.network.encoder.frames):
         inputs = policy.graph_inputs(examples, memory) | noise
         expected = {name: np.asarray(x) for name, x in program(policy.weights, inputs).items()}
         features.append(expected[FEATURES])
@@ -101,7 +101,7 @@ def _compare(algorithm: Algorithm, policy: Policy) -> tuple[str | None, list[np.
 
 def _in_jax(algorithm: Algorithm, named: Arrays, inputs: Arrays) -> Arrays:
     network, features = algorithm.network, None
-    if isinstance(network.torso, UserTorso):
+    if isinstance(network.encoder, UserEncoder):
         features = network.features(weights_from(algorithm, named), inputs)[0].dense
     return policy_outputs(algorithm, named, inputs) | {FEATURES: np.zeros(0) if features is None else features}
 
@@ -140,7 +140,7 @@ def _drawn_across(spec: ObservationSpec, rng: np.random.Generator) -> HostArrays
     rows = int(np.clip(MOST_VALUES // sum(leaf.size for leaf in spec.leaves), FEWEST_ROWS, MOST_ROWS))
     arrays = {name: x if x.dtype != np.uint8 else x.astype(np.float32) for name, x in spec.empty(rows).items()}
     for leaf in (leaf for leaf in spec.leaves if leaf.size):
-        if isinstance(leaf, Categories):
+        if isinstance(leaf, CategoricalLeaf):
             values = rng.permuted(np.arange(rows)[:, None] * np.maximum(leaf.counts / rows, 1) % leaf.counts, axis=0)
         else:
             values = 3 * rng.standard_normal((rows, *leaf.shape))

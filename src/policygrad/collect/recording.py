@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from policygrad.arrays import HostArrays
-from policygrad.metrics.episodes import Figures
+from policygrad.metrics.episodes import InfoMetrics
 from policygrad.rollout import GOES_ON
 from policygrad.spaces.masks import MASK
-from policygrad.spaces.observations import NUMBERS, centred
+from policygrad.spaces.observations import VECTOR, centred
 
 ALIGNMENT = 64
 
@@ -23,7 +23,7 @@ class Recording:
         self.terminated, self.truncated = np.zeros((2, steps, num_envs), bool)
         self.finals: list[HostArrays] = []
         self.final_slot = np.full((steps, num_envs), GOES_ON, np.int32)
-        self.figures: Figures = {}
+        self.info_metrics: InfoMetrics = {}
 
     def expect_masks(self, all_legal: np.ndarray) -> None:
         self.inputs[MASK] = np.tile(all_legal, (*self.rewards.shape, 1, 1))
@@ -32,17 +32,17 @@ class Recording:
         kept = {}
         for name, stored in self.inputs.items():
             row = kept[name] = stored[time]
-            if name == NUMBERS:
+            if name == VECTOR:
                 row[...] = observations[name] - origin
             else:
                 row[...] = memory[name] if name in memory else observations[name]
         return kept
 
-    def keep_final(self, time: int, env: int, inputs: HostArrays, figures: dict[str, float]) -> None:
+    def keep_final(self, time: int, env: int, inputs: HostArrays, info_metrics: dict[str, float]) -> None:
         self.final_slot[time, env] = len(self.finals)
         self.finals.append(inputs)
-        if figures:
-            self.figures[time, env] = figures
+        if info_metrics:
+            self.info_metrics[time, env] = info_metrics
 
     def final_inputs(self, slots: int, all_legal: np.ndarray, origin: np.ndarray) -> HostArrays:
         # Only a mask can be missing: from before the environment gave its first.
@@ -55,7 +55,7 @@ class Recording:
 
 
 def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """XLA reads an aligned array where it lies, and copies any other: that would double a rollout of pictures."""
+    """XLA reads an aligned array where it lies, and copies any other: that would double a rollout of images."""
     size = math.prod(shape) * dtype.itemsize
     spare = np.zeros(size + ALIGNMENT, np.uint8)
     start = -spare.ctypes.data % ALIGNMENT

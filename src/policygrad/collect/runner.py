@@ -6,7 +6,7 @@ import numpy as np
 
 from policygrad.algorithms.state import Agent
 from policygrad.inference.noise import Noise
-from policygrad.metrics.episodes import Figures
+from policygrad.metrics.episodes import InfoMetrics
 from policygrad.rollout import Rollout
 
 
@@ -14,7 +14,7 @@ class Collected(NamedTuple):
     rollout: Rollout
     state: Any
     """What the next rollout goes on from, where that can be stored. Python environments keep their own."""
-    figures: Figures
+    info_metrics: InfoMetrics
 
 
 class Runner(Protocol):

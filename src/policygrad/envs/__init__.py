@@ -1,1 +1,1 @@
-"""Find, check and step environments; the compiled twins; and the tasks that ship with policygrad."""
+"""Environments as the trainer sees them. `task.py` describes one, and `vector.py` is how its copies are stepped."""

@@ -10,7 +10,7 @@ from policygrad.errors import BadInput, describe
 from policygrad.spaces import masks
 from policygrad.spaces.actions import ActionSpec
 from policygrad.spaces.masks import MASK
-from policygrad.spaces.observations import NUMBERS, ObservationSpec
+from policygrad.spaces.observations import VECTOR, ObservationSpec
 
 LARGEST = 1e18  # its square still fits in a float32
 OLD_API = (
@@ -43,7 +43,7 @@ def checked_reward(reward: Any) -> float:
 def worst_number(spec: ObservationSpec, numbers: np.ndarray) -> tuple[int, BadInput]:
     """Of `[env, column]` numbers that are not all in range: the copy with the worst one, and what to say of it."""
     index, column = np.unravel_index(np.argmax(np.where(np.isnan(numbers), np.inf, abs(numbers))), numbers.shape)
-    leaf = next(leaf for leaf in spec.leaves if leaf.group == NUMBERS and column < leaf.columns.stop)
+    leaf = next(leaf for leaf in spec.leaves if leaf.group == VECTOR and column < leaf.columns.stop)
     return int(index), _too_large(leaf.label, numbers[index, column])
 
 

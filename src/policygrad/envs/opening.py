@@ -6,13 +6,13 @@ from typing import Any
 
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from policygrad.envs.copying import copy_env, copy_loses_changes
+from policygrad.envs.adapters.gymnasium_vector import LockstepVectorEnv
+from policygrad.envs.adapters.serial import SerialVectorEnv
+from policygrad.envs.adapters.workers import SubprocessVectorEnv
 from policygrad.envs.faults import NoSecondCopy
-from policygrad.envs.lockstep import LockstepVectorEnv
-from policygrad.envs.serial import SerialVectorEnv
 from policygrad.envs.task import Task, close_quietly
 from policygrad.envs.vector import VectorEnv
-from policygrad.envs.workers import SubprocessVectorEnv
+from policygrad.provenance.copying import copy_env, copy_loses_changes
 from policygrad.settings import Settings
 
 _in_use: set[int] = set()
@@ -30,7 +30,7 @@ def open_vector_env(task: Task, num_envs: int, settings: Settings) -> Iterator[V
         elif settings.worker_count:
             envs = SubprocessVectorEnv(task, num_envs, timeout, min(settings.worker_count, num_envs))
         elif task.is_jax and settings.backend != "gymnasium":
-            from policygrad.envs.jax_vector import JaxVectorEnv
+            from policygrad.envs.adapters.jax_vector import JaxVectorEnv
 
             envs = JaxVectorEnv(task, num_envs)
         else:

@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from policygrad.envs import code
-from policygrad.envs.addresses import (
+from policygrad.envs.task import Task
+from policygrad.errors import BadInput, log
+from policygrad.provenance import source_files
+from policygrad.provenance.addresses import (
     Record,
     check_arguments,
     file_sha256,
@@ -16,12 +18,10 @@ from policygrad.envs.addresses import (
     recorded_files,
     resolve_environment,
 )
-from policygrad.envs.identity import TARGET, VERSIONS, strings
-from policygrad.envs.importing import import_reads
-from policygrad.envs.reads import Reads, files_named, read_again
-from policygrad.envs.source import Source
-from policygrad.envs.task import Task
-from policygrad.errors import BadInput, log
+from policygrad.provenance.identity import TARGET, VERSIONS, strings
+from policygrad.provenance.importing import import_reads
+from policygrad.provenance.reads import Reads, files_named, read_again
+from policygrad.provenance.source import Source
 from policygrad.runs import inputs
 from policygrad.runs.files import writing
 from policygrad.runs.folder import RunFolder
@@ -132,7 +132,9 @@ def reads_of(task: Task) -> Reads:
         if reads := import_reads(name):
             task.reads.include(reads)
         else:  # imported before we could look
-            texts |= {str(folder / text) for text in code.import_time_texts(file) for folder in (Path(), file.parent)}
+            texts |= {
+                str(folder / text) for text in source_files.import_time_texts(file) for folder in (Path(), file.parent)
+            }
     task.reads.named(file for text in sorted(texts) for file in files_named(text))
     return task.reads
 

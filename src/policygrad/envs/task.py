@@ -7,23 +7,24 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from policygrad.envs import goals, gym_vector
-from policygrad.envs.copying import layers
-from policygrad.envs.identity import Identity
+from policygrad.envs import goals
+from policygrad.envs.adapters import vector_api
 from policygrad.envs.jax_env import AsGymnasium, JaxEnv
-from policygrad.envs.patches import CLASSIC_CONTROL, in_entry_point
-from policygrad.envs.reads import Reads
-from policygrad.envs.source import Source
 from policygrad.envs.time_limit import ImposedLimit, declared_limit
 from policygrad.errors import BadInput, log
+from policygrad.provenance.copying import layers
+from policygrad.provenance.identity import Identity
+from policygrad.provenance.patches import CLASSIC_CONTROL, in_entry_point
+from policygrad.provenance.reads import Reads
+from policygrad.provenance.source import Source
 from policygrad.spaces.actions import ActionSpec
 from policygrad.spaces.goals import GoalSpec
-from policygrad.spaces.observations import ObservationSpec, PictureRule
+from policygrad.spaces.observations import ImageRule, ObservationSpec
 
 if TYPE_CHECKING:  # importing it would double the time that a worker takes to start
     from policygrad.settings import Settings
 
-PICTURE_RULES: dict[str, PictureRule] = {"mlp": "none", "cnn": "all"}
+IMAGE_RULES: dict[str, ImageRule] = {"mlp": "none", "cnn": "all"}
 # The ids of `twins.py`, with their classes and time limits, here so that choosing a back end does not import JAX.
 TWINNED = {
     "CartPole-v1": ("cartpole:CartPoleEnv", 500),
@@ -61,15 +62,15 @@ class Task:
             env = source.make(settings.env_args, settings.max_episode_steps, original=True)
         try:
             is_vector, is_jax = isinstance(env, gym.vector.VectorEnv), isinstance(env, JaxEnv)
-            observation_space, action_space = gym_vector.single_spaces(env) if is_vector else _spaces(env)
-            picture_rule = PICTURE_RULES.get(
+            observation_space, action_space = vector_api.single_spaces(env) if is_vector else _spaces(env)
+            image_rule = IMAGE_RULES.get(
                 settings.network, "recognised" if settings.pictures is None else settings.pictures
             )
-            specs = ObservationSpec(observation_space, picture_rule), ActionSpec(action_space)
-            if is_vector and gym_vector.autoreset_mode(env) is None:
+            specs = ObservationSpec(observation_space, image_rule), ActionSpec(action_space)
+            if is_vector and vector_api.autoreset_mode(env) is None:
                 log.warning(f"{source.name} has no metadata['autoreset_mode'], so Gymnasium's NEXT_STEP is assumed.")
             if is_vector:
-                declared, num_envs = gym_vector.declared_limit(env), int(env.num_envs)
+                declared, num_envs = vector_api.declared_limit(env), int(env.num_envs)
             else:
                 declared, num_envs = env.max_episode_steps if is_jax else declared_limit(env), None
             has_goals = bool(GoalSpec.of(specs[0]) and goals.find_method(env, "compute_reward"))
@@ -121,9 +122,13 @@ class Task:
         return stock and not in_entry_point(spec)
 
     def compiled(self) -> JaxEnv:
-        from policygrad.envs.twins import TWINS
+        from policygrad.envs.builtin.classic_control import CLASSIC_CONTROL
 
-        return self.source.make(self.arguments, self.imposed_limit, original=True) if self.is_jax else TWINS[self.name]
+        return (
+            self.source.make(self.arguments, self.imposed_limit, original=True)
+            if self.is_jax
+            else CLASSIC_CONTROL[self.name]
+        )
 
 
 def close_quietly(env: Any) -> None:
@@ -155,7 +160,7 @@ def _normalizing_wrapper(env: Any) -> str | None:
         kind = getattr(gym.wrappers.vector if is_vector else gym.wrappers, name)
         if any(isinstance(layer, kind) and layer.update_running_mean for layer in layers(env)):
             return name
-        in_copies = is_vector and all(gym_vector.copies_have(env, x) for x in (statistics, "update_running_mean"))
+        in_copies = is_vector and all(vector_api.copies_have(env, x) for x in (statistics, "update_running_mean"))
         if in_copies and any(env.unwrapped.get_attr("update_running_mean")):
             return name
     return None

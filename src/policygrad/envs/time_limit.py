@@ -5,7 +5,7 @@ from typing import Any
 
 from gymnasium.wrappers import TimeLimit
 
-from policygrad.envs.copying import layers
+from policygrad.provenance.copying import layers
 
 
 def declared_limit(env: Any) -> int | None:

@@ -14,7 +14,7 @@ class EpisodeEnd(NamedTuple):
     truncated: bool
     final_obs: HostArrays
     """What the last step led to, with its action mask and no batch axis."""
-    figures: dict[str, float]
+    info_metrics: dict[str, float]
     """The numbers and flags in the last `info`."""
 
 

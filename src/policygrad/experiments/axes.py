@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from policygrad.envs.source import Source
 from policygrad.errors import BadInput, did_you_mean
+from policygrad.provenance.source import Source
 from policygrad.settings import Settings, canonical, validate
 
 PREFIXES = {

@@ -18,7 +18,7 @@ from policygrad.runs.groups import Group
 from policygrad.runtime import cores
 from policygrad.settings import canonical
 from policygrad.training.auditing import audit_runs
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 DEFAULT_SEEDS = 5
 START_SECONDS, CLOSING_SECONDS = 6, 1.5

@@ -17,12 +17,12 @@ from unittest import mock
 
 import cloudpickle
 
-from policygrad.envs import code
-from policygrad.envs.identity import strings
-from policygrad.envs.reads import Reads, files_named, matches, read_again
-from policygrad.envs.source import Source
 from policygrad.errors import BadInput, RunFailed, describe, import_extra
 from policygrad.experiments.trials import Trial
+from policygrad.provenance import source_files
+from policygrad.provenance.identity import strings
+from policygrad.provenance.reads import Reads, files_named, matches, read_again
+from policygrad.provenance.source import Source
 from policygrad.runs import inputs
 from policygrad.runs.files import read_json, write_atomically, write_json
 
@@ -32,7 +32,7 @@ Files = dict[str, bytes]
 KEPT_AT_HOME = ("run.json", "settings.json")
 
 
-class Parcel(NamedTuple):
+class TrialBundle(NamedTuple):
     trial: bytes
     """Pickled, since it can be read only once the code that it names has arrived."""
     project: Files
@@ -64,8 +64,8 @@ class RayPool:
         self._missed: set[Path] = set()
 
     def submit(self, trial: Trial) -> None:
-        parcel = _pack(trial, self._missed)
-        self._pending[self._remote.remote(parcel)] = trial, set(parcel.project)
+        bundle = _pack(trial, self._missed)
+        self._pending[self._remote.remote(bundle)] = trial, set(bundle.project)
 
     def wait(self, timeout: float | None = None) -> Trial | None:
         while ready := self._ray.wait(list(self._pending), num_returns=1, timeout=timeout)[0]:
@@ -102,7 +102,7 @@ def _check_reachable(address: str) -> None:
             raise BadInput(f"No Ray cluster answers at {address} ({error}). Check `ray status`.") from None
 
 
-def _pack(trial: Trial, missed: set[Path]) -> Parcel:
+def _pack(trial: Trial, missed: set[Path]) -> TrialBundle:
     settings, named = trial.run.settings, trial.named_code
     identities = [source.identity() for source in (trial.source, *named.values())]
     modules = {name: file for identity in identities for name, file in identity.modules.items()}
@@ -113,15 +113,18 @@ def _pack(trial: Trial, missed: set[Path]) -> Parcel:
     for file in modules.values():
         folders = Path(), *file.parents[:2], file.parent / "data"
         known += [
-            name for text in code.texts(code.syntax(file)) for at in folders for name in files_named(str(at / text))
+            name
+            for text in source_files.texts(source_files.syntax(file))
+            for at in folders
+            for name in files_named(str(at / text))
         ]
     files = {*modules.values(), *missed, *map(_absolute, itertools.chain(known, *arguments.values()))}
     project = {_portable(file): file.read_bytes() for file in files}
     absolute = [text for text, found in arguments.items() if found and Path(text).expanduser().is_absolute()]
     moved = {text: _portable(_absolute(text)) for text in absolute}
-    roots = [code.module_root(name, file) for name, file in modules.items()]
+    roots = [source_files.module_root(name, file) for name, file in modules.items()]
     named = {name: _relative(source) for name, source in named.items()}
-    return Parcel(
+    return TrialBundle(
         cloudpickle.dumps(dataclasses.replace(trial, source=_relative(trial.source), code={}, named_code=named)),
         project,
         _portable(Path.cwd()),
@@ -162,23 +165,23 @@ def _missed(trial: Trial, returned: Files) -> Iterator[Path]:
 
 def _relative(source: Source) -> Source:
     """As seen from the working folder, which keeps its place in the shipped project."""
-    if not source.file or code.is_installed(source.file):
+    if not source.file or source_files.is_installed(source.file):
         return source
     file, (place, _, name) = Path(os.path.relpath(source.file)), (source.address or "").rpartition(":")
     return dataclasses.replace(source, address=f"{file}:{name}" if place.endswith(".py") else source.address, file=file)
 
 
-def _execute(parcel: Parcel) -> Files:
+def _execute(bundle: TrialBundle) -> Files:
     with tempfile.TemporaryDirectory() as scratch:
         project, run = (Path(scratch, name).resolve() for name in ("project", "run"))
-        _write(project, parcel.project)
-        _write(run, parcel.run)
+        _write(project, bundle.project)
+        _write(run, bundle.run)
         settings = read_json(run / "settings.json")
-        places = {text: str(project / name) for text, name in parcel.moved.items()}
+        places = {text: str(project / name) for text, name in bundle.moved.items()}
         arguments = {name: _replaced(settings[name], places) for name in ("env_args", "eval_env_args")}
         write_json(run / "settings.json", settings | arguments)
-        with _inside(project, parcel), Reads(needs_users_code=True) as reads:
-            dataclasses.replace(pickle.loads(parcel.trial), path=run).execute_with(reads)
+        with _inside(project, bundle), Reads(needs_users_code=True) as reads:
+            dataclasses.replace(pickle.loads(bundle.trial), path=run).execute_with(reads)
         for journal in run.glob("inputs/*"):  # which name moved files by their places at home
             journal.write_text(journal.read_text().replace(json.dumps(project.as_posix())[1:-1], ""))
         if not (run / "summary.json").exists():
@@ -187,11 +190,11 @@ def _execute(parcel: Parcel) -> Files:
 
 
 @contextlib.contextmanager
-def _inside(project: Path, parcel: Parcel) -> Iterator[None]:
+def _inside(project: Path, bundle: TrialBundle) -> Iterator[None]:
     """Work in the shipped project, and leave none of its modules to the worker's next trial."""
-    working_folder, before = project / parcel.working_folder, list(sys.path)
+    working_folder, before = project / bundle.working_folder, list(sys.path)
     working_folder.mkdir(parents=True, exist_ok=True)
-    sys.path += [str(project / folder) for folder in parcel.import_folders]
+    sys.path += [str(project / folder) for folder in bundle.import_folders]
     try:
         with contextlib.chdir(working_folder):
             yield

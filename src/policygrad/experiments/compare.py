@@ -35,7 +35,7 @@ def compare(a: Side, b: Side, figure: str | None = None) -> dict[str, Any]:
     final = dataclasses.replace(final, failed=(sum(map(math.isnan, scores[0])), sum(map(math.isnan, scores[1]))))
     areas = [group.areas(common_metric(groups)) for group in groups]
     has_curves = any(not math.isnan(area) for side in areas for area in side)
-    before, after = (group.figures() for group in groups)
+    before, after = (group.info_metrics() for group in groups)
     return {
         "a": str(groups[0].path),
         "b": str(groups[1].path),

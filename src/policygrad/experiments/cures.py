@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from policygrad.doctor.diagnosis import diagnose
-from policygrad.doctor.finding import Finding
+from policygrad.diagnostics.doctor.diagnosis import diagnose
+from policygrad.diagnostics.doctor.finding import Finding
 from policygrad.experiments.changes import Experiment
 from policygrad.experiments.executors import Executor
 from policygrad.runs.groups import Group

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from policygrad import runtime
 from policygrad.experiments.pools import LocalPool, Pool
 from policygrad.experiments.trials import MAX_TRIALS, Trial
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 
 @dataclasses.dataclass

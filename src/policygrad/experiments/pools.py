@@ -5,10 +5,10 @@ import time
 from concurrent import futures
 from typing import Protocol
 
-from policygrad.envs.reads import Reads
 from policygrad.errors import RunFailed
 from policygrad.experiments.trials import Trial
 from policygrad.processes import SAVE_SECONDS, Child
+from policygrad.provenance.reads import Reads
 
 # For trials that a deadline stops, to close their environments.
 CLOSING_SECONDS = 1

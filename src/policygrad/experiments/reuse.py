@@ -12,17 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policygrad.collect.evaluate import random_player
 from policygrad.envs.opening import open_vector_env
-from policygrad.envs.reads import Reads, read_again, stored
 from policygrad.envs.task import Task
 from policygrad.errors import PolicygradError, RunFailed
+from policygrad.evaluation.evaluate import random_player
 from policygrad.processes import Child
+from policygrad.provenance.reads import Reads, read_again, stored
 from policygrad.runs import inputs
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.inputs import Entries, journal_of
 from policygrad.settings import Settings
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 TRACE_RESETS, TRACE_STEPS = 3, 12
 STOCK = ("gymnasium.envs.", "policygrad.")

@@ -18,7 +18,7 @@ from policygrad.experiments.trials import check_count, folder_name, label, seed_
 from policygrad.runs.files import strict_json, write_atomically
 from policygrad.runs.groups import Group, common_measure, common_metric, final_figure
 from policygrad.runs.outputs import check_replaceable
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 
 def sweep(
@@ -87,8 +87,8 @@ def _cell_name(axes: Iterable[Axis], plan: Plan) -> str:
 
 def _chosen_figure(plans: Sequence[Plan]) -> str | None:
     """The held-out score or the `best_by` figure. An argument may change the reward, and then only those are fair."""
-    figures = {final_figure(plan.settings) for plan in plans}
-    return figures.pop() if len(figures) == 1 else None
+    info_metrics = {final_figure(plan.settings) for plan in plans}
+    return info_metrics.pop() if len(info_metrics) == 1 else None
 
 
 def _row(name: str, change: dict[str, Any], group: Group, measure: str, metric: str) -> dict[str, Any]:

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from policygrad.envs.named_code import NamedCode
-from policygrad.envs.reads import Reads, file_digest
 from policygrad.envs.records import reads_of
-from policygrad.envs.source import Source
 from policygrad.errors import BadInput, PolicygradError
 from policygrad.experiments.reuse import plan_tasks, record_trace, same_environment, traced_reads
+from policygrad.provenance.named_code import NamedCode
+from policygrad.provenance.reads import Reads, file_digest
+from policygrad.provenance.source import Source
 from policygrad.runs.folder import Busy, RunFolder, is_run
 from policygrad.runs.inputs import journal_of
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 MAX_TRIALS = 10_000
 

@@ -8,7 +8,7 @@ import numpy as np
 from policygrad.arrays import HostArrays, Shape
 from policygrad.spaces.actions import ActionSpec
 
-CHOICE_NOISE, RANGE_NOISE = "noise.choices", "noise.ranges"
+DISCRETE_NOISE, CONTINUOUS_NOISE = "noise.choices", "noise.ranges"
 OVERRULING = 1e20
 # Of correlated noise's variance, at most. The rest is fresh at each step, and it is what the gradient is learned from.
 SLOW_SHARE = 0.7
@@ -32,7 +32,7 @@ class Noise(NamedTuple):
 
 
 def noise_shapes(actions: ActionSpec) -> dict[str, Shape]:
-    shapes = {CHOICE_NOISE: actions.all_legal.shape, RANGE_NOISE: (actions.ranges,)}
+    shapes = {DISCRETE_NOISE: actions.all_legal.shape, CONTINUOUS_NOISE: (actions.continuous_size,)}
     return {name: shape for name, shape in shapes.items() if shape[0]}
 
 
@@ -54,19 +54,21 @@ def draw_noise(
         uniform = rng.random((steps, num_envs, *actions.all_legal.shape), np.float32)
         if epsilon is not None:
             explores = rng.random((steps, num_envs, 1, 1)) < epsilon
-            noise.draws[CHOICE_NOISE] = _persisting(rng, OVERRULING * (1 - uniform) * explores, correlation)
+            noise.draws[DISCRETE_NOISE] = _persisting(rng, OVERRULING * (1 - uniform) * explores, correlation)
         else:
-            noise.draws[CHOICE_NOISE] = -np.log(-np.log(np.maximum(uniform, 1e-20)))  # Gumbel: its argmax is a draw
+            noise.draws[DISCRETE_NOISE] = -np.log(-np.log(np.maximum(uniform, 1e-20)))  # Gumbel: its argmax is a draw
             if correlation:
                 noise.given["logit_shift"] = _favourites(rng, actions, steps, num_envs, correlation)
-                noise.draws[CHOICE_NOISE] += noise.given["logit_shift"]
-    if actions.ranges:
-        normal = noise.draws[RANGE_NOISE] = rng.standard_normal((steps, num_envs, actions.ranges), np.float32)
+                noise.draws[DISCRETE_NOISE] += noise.given["logit_shift"]
+    if actions.continuous_size:
+        normal = noise.draws[CONTINUOUS_NOISE] = rng.standard_normal(
+            (steps, num_envs, actions.continuous_size), np.float32
+        )
         if correlation:
             share = SLOW_SHARE * correlation
             slow = math.sqrt(share) * _autoregressive(rng, normal.shape, correlation)
             noise.given["noise_mean"], noise.given["noise_std"] = slow, np.full_like(slow, math.sqrt(1 - share))
-            noise.draws[RANGE_NOISE] = slow + math.sqrt(1 - share) * normal
+            noise.draws[CONTINUOUS_NOISE] = slow + math.sqrt(1 - share) * normal
     return noise
 
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from policygrad.arrays import HostArrays
 from policygrad.errors import BadInput, RunFailed, import_extra
+from policygrad.inference.interpreter import Interpreter
 from policygrad.inference.noise import no_noise
 from policygrad.inference.onnx_ops import OPS, Model, Operand
 from policygrad.inference.policy import Policy
-from policygrad.inference.runner import Runner
 from policygrad.spaces import masks
-from policygrad.spaces.actions import ActionLeaf, Choices, Ranges
+from policygrad.spaces.actions import ActionLeaf, ContinuousLeaf, DiscreteLeaf
 from policygrad.spaces.masks import MASK
-from policygrad.spaces.observations import NUMBERS, Categories, Leaf, Numbers
+from policygrad.spaces.observations import VECTOR, CategoricalLeaf, Leaf, VectorLeaf
 
 STATE, NEXT_STATE = "state", "next_state"
 # float32 must carry a feature to this share of its spread, and an action to this share of its range.
@@ -29,7 +29,7 @@ def to_onnx(policy: Policy) -> bytes:
     model = Model()
     _check_names(policy)
     inputs = _observations(model, policy) | _mask(model, policy) | _memory(model, policy)
-    graph = Runner(policy.acting_graph).folded(policy.weights)
+    graph = Interpreter(policy.acting_graph).folded(policy.weights)
     some_input = next(iter(model.inputs))
     for name, zeros in no_noise(policy.actions, 1).items():
         inputs[name] = _for_each_row(model, zeros, some_input)
@@ -54,12 +54,12 @@ def _observations(model: Model, policy: Policy) -> dict[str, Operand]:
     for leaf in policy.observations.leaves:
         dtype = _input_type(leaf, policy)
         value = model.input(leaf.name, dtype, leaf.shape)
-        if isinstance(leaf, Numbers):
+        if isinstance(leaf, VectorLeaf):
             offsets = model.node(
                 "Sub", model.reshape(value, [-1, leaf.size]), policy.origin[leaf.columns].astype(dtype)
             )
             value = model.cast(offsets, np.float32)
-        elif isinstance(leaf, Categories):
+        elif isinstance(leaf, CategoricalLeaf):
             whole = model.cast(model.reshape(value, [-1, leaf.size]), np.int32)
             value = model.node("Sub", whole, leaf.starts.astype(np.int32))
         groups.setdefault(leaf.group, []).append(value)
@@ -68,11 +68,11 @@ def _observations(model: Model, policy: Policy) -> dict[str, Operand]:
 
 def _input_type(leaf: Leaf, policy: Policy) -> type:
     """float64 only where float32 would blur a feature, since some runtimes lack it."""
-    if not isinstance(leaf, Numbers):
+    if not isinstance(leaf, VectorLeaf):
         return np.float32
     origin = policy.origin[leaf.columns]
-    spread = np.sqrt(policy.weights[f"statistics.{NUMBERS}.variance"][leaf.columns])
-    seen = np.vstack([origin, policy.examples[NUMBERS][:, leaf.columns]])
+    spread = np.sqrt(policy.weights[f"statistics.{VECTOR}.variance"][leaf.columns])
+    seen = np.vstack([origin, policy.examples[VECTOR][:, leaf.columns]])
     rounding = abs(seen.astype(np.float32) - seen).max(axis=0)
     return np.float64 if (rounding > PRECISION * np.where(spread > 0, spread, 1)).any() else np.float32
 
@@ -102,9 +102,9 @@ def _memory(model: Model, policy: Policy) -> dict[str, Operand]:
 
 
 def _decode(model: Model, leaf: ActionLeaf, drawn: str) -> str:
-    if isinstance(leaf, Choices):
+    if isinstance(leaf, DiscreteLeaf):
         return model.node("Add", model.cast(drawn, np.int64), leaf.starts)
-    assert isinstance(leaf, Ranges)
+    assert isinstance(leaf, ContinuousLeaf)
     blurred = (
         leaf.space.dtype != np.float32 and (np.spacing(np.float32(leaf.middle)) > PRECISION * leaf.half_range).any()
     )
@@ -176,7 +176,7 @@ def _feed(policy: Policy, examples: HostArrays) -> dict[str, Any]:
     feed = {MASK: each[:, legal]}
     for leaf, values in zip(policy.observations.leaves, policy.observations.split(dict(examples))):
         feed[leaf.name] = np.asarray(
-            values + leaf.starts.reshape(leaf.shape) if isinstance(leaf, Categories) else values
+            values + leaf.starts.reshape(leaf.shape) if isinstance(leaf, CategoricalLeaf) else values
         )
     return feed
 
@@ -184,5 +184,5 @@ def _feed(policy: Policy, examples: HostArrays) -> dict[str, Any]:
 def _differ(leaf: ActionLeaf, exported: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """For each row."""
     exported, expected = (actions.reshape(len(actions), -1).astype(np.float64) for actions in (exported, expected))
-    tolerance = 10 * PRECISION * leaf.half_range + 1e-6 * abs(expected) if isinstance(leaf, Ranges) else 0
+    tolerance = 10 * PRECISION * leaf.half_range + 1e-6 * abs(expected) if isinstance(leaf, ContinuousLeaf) else 0
     return np.asarray(~(abs(exported - expected) <= tolerance).all(axis=1))

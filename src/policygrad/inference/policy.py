@@ -12,10 +12,10 @@ from gymnasium import spaces
 from policygrad.arrays import HostArrays
 from policygrad.errors import BadInput
 from policygrad.inference.graph import Graph
+from policygrad.inference.interpreter import Function, Interpreter
 from policygrad.inference.noise import draw_noise, no_noise
-from policygrad.inference.runner import Function, Runner
 from policygrad.spaces import data, masks
-from policygrad.spaces.actions import CHOICES, RANGES, ActionSpec
+from policygrad.spaces.actions import CONTINUOUS, DISCRETE, ActionSpec
 from policygrad.spaces.masks import MASK
 from policygrad.spaces.observations import ObservationSpec, centred
 
@@ -91,8 +91,8 @@ class Policy:
 
     def graph_inputs(self, observations: HostArrays, memory: HostArrays) -> HostArrays:
         inputs = centred(observations, self.origin) | memory
-        for picture in self.observations.pictures:
-            inputs[picture.group] = inputs[picture.group].astype(np.float32)
+        for image in self.observations.images:
+            inputs[image.group] = inputs[image.group].astype(np.float32)
         if self.actions.counts and MASK not in inputs:
             inputs[MASK] = self.actions.all_legal[None].repeat(len(next(iter(inputs.values()))), axis=0)
         return inputs
@@ -115,7 +115,7 @@ class Policy:
         header = {
             # Bounds may be infinite, which strict JSON cannot hold, so the spaces travel as text.
             "spaces": json.dumps([data.to_data(self.observation_space), data.to_data(self.action_space)]),
-            "picture_rule": self.observations.picture_rule,
+            "picture_rule": self.observations.image_rule,
             "graph": self.graph.to_data(),
             "weights": list(self.weights),
             "uses_masks": self.uses_masks,
@@ -147,11 +147,11 @@ class Policy:
 
     @functools.cached_property
     def _act(self) -> Function:
-        return Runner(self.acting_graph).bind(self.weights)
+        return Interpreter(self.acting_graph).bind(self.weights)
 
     @functools.cached_property
     def _value(self) -> Function:
-        return Runner(self.graph.pruned(["value"])).bind(self.weights)
+        return Interpreter(self.graph.pruned(["value"])).bind(self.weights)
 
     def _memoryless(self) -> "Actor":
         if self.empty_memory:
@@ -185,8 +185,8 @@ class Actor:
         policy, encoded = self._policy, self._encode(observations, action_masks)
         if not (batch := len(next(iter(encoded.values())))):
             return {
-                CHOICES: np.zeros((0, len(policy.actions.counts)), int),
-                RANGES: np.zeros((0, policy.actions.ranges)),
+                DISCRETE: np.zeros((0, len(policy.actions.counts)), int),
+                CONTINUOUS: np.zeros((0, policy.actions.continuous_size)),
             }
         if policy.uses_masks and MASK not in encoded:
             raise BadInput(

@@ -14,7 +14,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import obs_as_tensor
 
-from policygrad.doctor.advice import STABLE_BASELINES
+from policygrad.diagnostics.doctor.advice import STABLE_BASELINES
 from policygrad.errors import BadInput
 from policygrad.integrations.recorder import Recorder
 from policygrad.metrics.batch import saturation

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 RECENT_EPISODES = 20
-MOST_FIGURES = 64
+MAX_INFO_METRICS = 64
 # An episode is stuck once it is this many times as long as any that has ended, and is either rare or very long.
 STUCK_FACTOR, RARE_SHARE, VERY_LONG = 10, 0.1, 1000
 
-Figures = dict[tuple[int, int], dict[str, float]]
+InfoMetrics = dict[tuple[int, int], dict[str, float]]
 """For the step `(time, env)` that ended an episode: the numbers and flags in its `info`."""
 
 
@@ -71,7 +71,7 @@ class EpisodeTracker:
         return sum(total for _, total in self.recent) / count if count >= RECENT_EPISODES else None
 
     def add(
-        self, update: int, rewards: np.ndarray, ended: np.ndarray, valid: np.ndarray, figures: Figures | None = None
+        self, update: int, rewards: np.ndarray, ended: np.ndarray, valid: np.ndarray, figures: InfoMetrics | None = None
     ) -> dict[str, Any]:
         """Count a rollout's `[time, env]` arrays in, and describe the cohorts that it completed."""
         totals = rewards.cumsum(axis=0, dtype=np.float64)
@@ -101,7 +101,7 @@ class EpisodeTracker:
         cohort.lengths += episode.length
         self.longest = max(self.longest, episode.length)
         for name, value in figures.items():
-            if name not in self.figure_names and len(self.figure_names) < MOST_FIGURES:
+            if name not in self.figure_names and len(self.figure_names) < MAX_INFO_METRICS:
                 self.figure_names.append(name)
             if name in self.figure_names:
                 total, count = cohort.figures.get(name, (0.0, 0))
@@ -140,11 +140,11 @@ class EpisodeTracker:
         return row
 
 
-def mean_figures(episodes: Iterable[Mapping[str, float]]) -> dict[str, float]:
+def mean_info(episodes: Iterable[Mapping[str, float]]) -> dict[str, float]:
     """Each figure's mean over the episodes that have it."""
     values: dict[str, list[float]] = {}
     for figures in episodes:
         for name, value in figures.items():
-            if name in values or len(values) < MOST_FIGURES:
+            if name in values or len(values) < MAX_INFO_METRICS:
                 values.setdefault(name, []).append(value)
     return {name: sum(each) / len(each) for name, each in values.items()}

@@ -1,6 +1,6 @@
 """The whole network, and its one forward pass.
 
-observations -> [frame stack] -> torso -> [GRU] -+-> actor's MLP  -> action heads
+observations -> [frame stack] -> encoder -> [GRU] -+-> actor's MLP  -> action heads
                                                  +-> critic's MLP -> value
 """
 
@@ -16,12 +16,12 @@ import numpy as np
 
 from policygrad.arrays import Array, Arrays, HostArrays
 from policygrad.networks.distributions import Distribution
+from policygrad.networks.encoders import Encoder, Normalizers, StandardEncoder, UserEncoder
 from policygrad.networks.heads import ActionHead, CategoricalHead, GaussianHead, masked
 from policygrad.networks.layers import Features, Linear, Parameter, Part, parameters_of
 from policygrad.networks.memory import GRU, FrameStack
 from policygrad.networks.mlp import MLP
 from policygrad.networks.normalizer import RETURNS, Normalizer, Statistics
-from policygrad.networks.torsos import Normalizers, StandardTorso, Torso, UserTorso
 from policygrad.settings import Settings
 from policygrad.spaces.actions import ActionSpec
 from policygrad.spaces.masks import MASK
@@ -62,7 +62,7 @@ class Outputs(NamedTuple):
 @dataclass(frozen=True)
 class ActorCritic:
     actions: ActionSpec
-    torso: Torso
+    encoder: Encoder
     gru: GRU | None
     actor: MLP
     critic: MLP | None
@@ -76,25 +76,25 @@ class ActorCritic:
         settings: Settings,
         observations: ObservationSpec,
         actions: ActionSpec,
-        make_torso: Callable[..., Any] | None = None,
+        make_encoder: Callable[..., Any] | None = None,
     ) -> "ActorCritic":
-        """`make_torso` is the user's function, where `settings.network` names one."""
-        torso: Torso = StandardTorso(observations, settings.frames)
-        if make_torso:
-            torso = UserTorso(make_torso, settings.network, observations, settings.frames)
-        gru = GRU(torso.width, actions, settings.memory_size) if settings.memory == "gru" else None
-        shared, layers = (gru or torso).width, (settings.activation, settings.layer_norm)
+        """`make_encoder` is the user's function, where `settings.network` names one."""
+        encoder: Encoder = StandardEncoder(observations, settings.frames)
+        if make_encoder:
+            encoder = UserEncoder(make_encoder, settings.network, observations, settings.frames)
+        gru = GRU(encoder.width, actions, settings.memory_size) if settings.memory == "gru" else None
+        shared, layers = (gru or encoder).width, (settings.activation, settings.layer_norm)
         actor = MLP("actor", shared, settings.hidden, *layers)
         critic_hidden = settings.hidden if settings.critic_hidden is None else settings.critic_hidden
         critic = None if settings.shared_trunk else MLP("critic", shared, critic_hidden, *layers)
         heads: list[ActionHead] = [CategoricalHead(actor.width, actions)] if actions.counts else []
-        if actions.ranges:
-            heads.append(GaussianHead(actor.width, actions.ranges, settings.spread, settings.initial_spread))
-        return cls(actions, torso, gru, actor, critic, tuple(heads), settings.normalize_observations)
+        if actions.continuous_size:
+            heads.append(GaussianHead(actor.width, actions.continuous_size, settings.spread, settings.initial_spread))
+        return cls(actions, encoder, gru, actor, critic, tuple(heads), settings.normalize_observations)
 
     @property
     def observations(self) -> ObservationSpec:
-        return self.torso.spec
+        return self.encoder.spec
 
     def apply(self, weights: Weights, inputs: Arrays, length: int = 1) -> Outputs:
         """`inputs` are observations, memory and any mask, `[batch, ...]`.
@@ -115,7 +115,7 @@ class ActorCritic:
     def features(self, weights: Weights, inputs: Arrays, length: int = 1) -> tuple[Features, Arrays]:
         """What the actor and the critic both start from, and the next memory."""
         observations, memory = self._stack.apply(inputs) if self._stack else (inputs, {})
-        features = self.torso.apply(weights.params, self._normalizers(weights.statistics), observations)
+        features = self.encoder.apply(weights.params, self._normalizers(weights.statistics), observations)
         return self.gru.apply(weights.params, features, inputs, length) if self.gru else (features, memory)
 
     def initial_memory(self) -> HostArrays:
@@ -140,13 +140,13 @@ class ActorCritic:
     @property
     def shares_weights(self) -> bool:
         """Whether the critic's loss reaches any of the actor's."""
-        return self.critic is None or self.gru is not None or bool(parameters_of(self.torso))
+        return self.critic is None or self.gru is not None or bool(parameters_of(self.encoder))
 
     @property
     def activations(self) -> int:
         """About how many numbers one sample becomes on its way."""
         hidden = sum(self.actor.hidden) + (sum(self.critic.hidden) if self.critic else 0)
-        return self.torso.activations + hidden + self.actions.outputs + (10 * self.gru.size if self.gru else 0)
+        return self.encoder.activations + hidden + self.actions.outputs + (10 * self.gru.size if self.gru else 0)
 
     def pack(self, params: Arrays | HostArrays, xp: ModuleType = np) -> FlatParams:
         return FlatParams(*(xp.concatenate([params[name].ravel() for name in places]) for places in self._places))
@@ -172,15 +172,15 @@ class ActorCritic:
         features = {name: stats for name, stats in statistics.items() if name != RETURNS}
         if self.normalize_observations:
             return {name: Normalizer.of(stats) for name, stats in features.items()}
-        byte_pictures = [leaf.group for leaf in self.observations.pictures if leaf.dtype == np.uint8]
+        byte_images = [leaf.group for leaf in self.observations.images if leaf.dtype == np.uint8]
         return {
-            name: Normalizer.fixed(len(stats.mean), 1 / 255 if name in byte_pictures else 1)
+            name: Normalizer.fixed(len(stats.mean), 1 / 255 if name in byte_images else 1)
             for name, stats in features.items()
         }
 
     @cached_property
     def _stack(self) -> FrameStack | None:
-        return FrameStack(self.observations, self.torso.frames) if self.torso.frames > 1 else None
+        return FrameStack(self.observations, self.encoder.frames) if self.encoder.frames > 1 else None
 
     @property
     def _value_layer(self) -> Linear:
@@ -188,7 +188,7 @@ class ActorCritic:
 
     @property
     def _parts(self) -> list[Part]:
-        parts = self.torso, self.gru, self.actor, *self.heads, self.critic, self._value_layer
+        parts = self.encoder, self.gru, self.actor, *self.heads, self.critic, self._value_layer
         return [part for part in parts if part]
 
     @cached_property

@@ -1,6 +1,6 @@
 """A small convolutional network, sized for a laptop's CPU.
 
-A large picture is first cut into square patches, so that at most about 12 x 12 places remain, and each patch is
+A large image is first cut into square patches, so that at most about 12 x 12 places remain, and each patch is
 embedded. One 3 x 3 convolution follows, and its whole map goes to a dense layer with no pooling. Each channel's
 position passes them by, so that nearby places count as alike from the start.
 
@@ -40,12 +40,12 @@ class CNN(Part):
 
     @property
     def activations(self) -> int:
-        """About how many numbers one picture becomes on its way."""
+        """About how many numbers one image becomes on its way."""
         return self.height * self.width * self.channels + math.prod(self._places) * self._convolution.inputs.dense
 
-    def apply(self, params: Arrays, pictures: Array, normalizer: Normalizer) -> jax.Array:
+    def apply(self, params: Arrays, images: Array, normalizer: Normalizer) -> jax.Array:
         """Raw `[batch, height, width, channel]` to `[batch, outputs]`."""
-        patches = self._patches(pictures).astype(jnp.float32)
+        patches = self._patches(images).astype(jnp.float32)
         pixels = patches.shape[-1] // len(normalizer.center)
         normalizer = Normalizer(*(jnp.tile(part, pixels) for part in normalizer))
         if self._patch == 1:
@@ -73,16 +73,14 @@ class CNN(Part):
         channels_first = grid.reshape(-1, places, self._depth).transpose(0, 2, 1)
         return (channels_first.reshape(-1, places) @ weights).reshape(-1, 2 * self._depth)
 
-    def _patches(self, pictures: Array) -> Array:
+    def _patches(self, images: Array) -> Array:
         """`[batch, row, column, pixel x channel]`."""
         (rows, columns), side = self._grid, self._patch
         if side == 1:
-            return pictures
+            return images
         if (rows * side, columns * side) != (self.height, self.width):
-            pictures = jnp.pad(
-                pictures, [(0, 0), (0, rows * side - self.height), (0, columns * side - self.width), (0, 0)]
-            )
-        lines = pictures.reshape(-1, rows, side, columns, side * self.channels)
+            images = jnp.pad(images, [(0, 0), (0, rows * side - self.height), (0, columns * side - self.width), (0, 0)])
+        lines = images.reshape(-1, rows, side, columns, side * self.channels)
         return lines.transpose(0, 1, 3, 2, 4).reshape(-1, rows, columns, side * side * self.channels)
 
     @cached_property

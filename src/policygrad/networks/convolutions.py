@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from policygrad.programs.rewriting import rewritten
+from policygrad.compilation.rewriting import rewritten
 
 
 def with_fast_convolutions(function: Callable[..., jax.Array], *arguments: Any) -> jax.Array:

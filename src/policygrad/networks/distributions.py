@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from policygrad.arrays import Array, Arrays
-from policygrad.inference.noise import CHOICE_NOISE, RANGE_NOISE
-from policygrad.spaces.actions import CHOICES, RANGES
+from policygrad.inference.noise import CONTINUOUS_NOISE, DISCRETE_NOISE
+from policygrad.spaces.actions import CONTINUOUS, DISCRETE
 
 ILLEGAL = -1e30
 
@@ -25,7 +25,7 @@ class Categorical:
     """`[batch, entry, choice]`, and `ILLEGAL` where a choice is."""
 
     def sample(self, noise: Arrays) -> Array:
-        return (self.logits + noise[CHOICE_NOISE]).argmax(axis=2)
+        return (self.logits + noise[DISCRETE_NOISE]).argmax(axis=2)
 
     def given(self, persisting: Arrays) -> "Categorical":
         return Categorical(self.logits + persisting["logit_shift"]) if "logit_shift" in persisting else self
@@ -63,7 +63,7 @@ class Gaussian:
     """The standard deviation. It broadcasts to the mean."""
 
     def sample(self, noise: Arrays) -> Array:
-        return self.mean + self.spread * noise[RANGE_NOISE]
+        return self.mean + self.spread * noise[CONTINUOUS_NOISE]
 
     def given(self, persisting: Arrays) -> "Gaussian":
         if "noise_mean" not in persisting:
@@ -116,9 +116,9 @@ class Distribution:
         """From a head's `logits`, or its `mean` and `spread`, or all three."""
         parts: dict[str, Categorical | Gaussian] = {}
         if "logits" in outputs:
-            parts[CHOICES] = Categorical(outputs["logits"])
+            parts[DISCRETE] = Categorical(outputs["logits"])
         if "mean" in outputs:
-            parts[RANGES] = Gaussian(outputs["mean"], outputs["spread"])
+            parts[CONTINUOUS] = Gaussian(outputs["mean"], outputs["spread"])
         return cls(parts)
 
     def sample(self, noise: Arrays) -> Arrays:

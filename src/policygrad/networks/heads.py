@@ -11,7 +11,7 @@ from policygrad.networks.distributions import ILLEGAL
 from policygrad.networks.layers import Features, Linear, Parameter, Part, Width, parameters_of
 from policygrad.spaces.actions import ActionSpec
 
-MIN_SPREAD = 1e-4
+MIN_STD = 1e-4
 # So small that the first policy ignores its input.
 HEAD_GAIN = 0.01
 
@@ -58,7 +58,7 @@ class GaussianHead(ActionHead):
         if self.spread == "fixed":
             return {"mean": mean, "spread": np.full(self.entries, self.initial_spread, np.float32)}
         raw = self._raw_spread.apply(params, features if self.spread == "per_state" else Features(None))
-        return {"mean": mean, "spread": jnp.logaddexp(raw, 0) + MIN_SPREAD}
+        return {"mean": mean, "spread": jnp.logaddexp(raw, 0) + MIN_STD}
 
     @property
     def _mean(self) -> Linear:

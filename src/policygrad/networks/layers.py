@@ -1,4 +1,4 @@
-"""What torsos and heads are made of. Parameters have explicit names, which are also their keys in a stored run."""
+"""What encoders and heads are made of. Parameters have explicit names, which are also their keys in a stored run."""
 
 import math
 from collections.abc import Callable

@@ -8,7 +8,7 @@ import numpy as np
 
 from policygrad.arrays import Array, Arrays, HostArrays
 from policygrad.networks.layers import Features, Linear, Parameter, Part, Width, parameters_of, relu
-from policygrad.spaces.actions import CHOICES, RANGES, ActionSpec
+from policygrad.spaces.actions import CONTINUOUS, DISCRETE, ActionSpec
 from policygrad.spaces.observations import ObservationSpec
 
 RUNNING = "memory.running"
@@ -26,7 +26,7 @@ class FrameStack:
     frames: int
 
     def initial_state(self) -> HostArrays:
-        earlier = self.spec.empty(self.frames - 1, numbers=np.float32)
+        earlier = self.spec.empty(self.frames - 1, vector_dtype=np.float32)
         return {RUNNING: np.zeros(1, np.float32)} | {f"memory.{name}": array for name, array in earlier.items()}
 
     def apply(self, inputs: Arrays) -> tuple[Arrays, Arrays]:
@@ -82,11 +82,11 @@ class GRU(Part):
     def remember(self, actions: Arrays) -> Arrays:
         """The action as the next step's input: choices one-hot, and ranges within reach of their bounds."""
         parts = []
-        if CHOICES in actions:
-            one_hot = actions[CHOICES][:, :, None] == np.arange(self.actions.widest, dtype=np.int32)
+        if DISCRETE in actions:
+            one_hot = actions[DISCRETE][:, :, None] == np.arange(self.actions.widest, dtype=np.int32)
             parts.append(one_hot.astype(jnp.float32).reshape(-1, self.actions.all_legal.size))
-        if RANGES in actions:
-            parts.append(jnp.clip(actions[RANGES], -3, 3))
+        if CONTINUOUS in actions:
+            parts.append(jnp.clip(actions[CONTINUOUS], -3, 3))
         return {PREVIOUS_ACTION: jnp.concatenate(parts, axis=1)}
 
     @property

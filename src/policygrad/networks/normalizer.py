@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from policygrad.arrays import Array, Arrays
-from policygrad.spaces.observations import CATEGORIES, NUMBERS, ObservationSpec
+from policygrad.spaces.observations import CATEGORIES, VECTOR, ObservationSpec
 
 RETURNS = "returns"
 CLIP = 10.0
-# A few pictures of a batch hold thousands of pixels, which is plenty.
-PICTURES_COUNTED = 64
+# A few images of a batch hold thousands of pixels, which is plenty.
+IMAGES_COUNTED = 64
 
 
 class RunningMeanStd(NamedTuple):
@@ -69,9 +69,9 @@ class Normalizer(NamedTuple):
 
 
 def empty_statistics(spec: ObservationSpec) -> Statistics:
-    """Categories have the frequency of each value, and pictures a mean for each channel."""
-    sizes = {NUMBERS: spec.numbers, CATEGORIES: sum(spec.category_counts)}
-    sizes |= {picture.group: picture.channels for picture in spec.pictures}
+    """Categories have the frequency of each value, and images a mean for each channel."""
+    sizes = {VECTOR: spec.vector_size, CATEGORIES: sum(spec.category_counts)}
+    sizes |= {image.group: image.channels for image in spec.images}
     return {name: RunningMeanStd.empty(size) for name, size in sizes.items() if size} | {
         RETURNS: RunningMeanStd.empty()
     }
@@ -80,20 +80,20 @@ def empty_statistics(spec: ObservationSpec) -> Statistics:
 def count_observations(statistics: Statistics, spec: ObservationSpec, observations: Arrays, valid: Array) -> Statistics:
     """`observations` are `[sample, ...]`, and `valid` is 1 for the samples that count."""
     statistics = dict(statistics)
-    if spec.numbers:
-        statistics[NUMBERS] = statistics[NUMBERS].including(observations[NUMBERS], valid)
+    if spec.vector_size:
+        statistics[VECTOR] = statistics[VECTOR].including(observations[VECTOR], valid)
     if spec.category_counts:
         values = observations[CATEGORIES] + category_offsets(spec.category_counts)
         counts = jnp.zeros(sum(spec.category_counts)).at[values].add(valid[:, None])
         frequency = counts / valid.sum()
         statistics[CATEGORIES] = statistics[CATEGORIES].merged(valid.sum(), frequency, frequency * (1 - frequency))
-    stride = max(1, len(valid) // PICTURES_COUNTED) | 1  # odd, so that it visits every environment
-    for picture in spec.pictures:
-        some = observations[picture.group][::stride].astype(jnp.float32)
-        channels_last = jnp.moveaxis(some, [1 + axis for axis in picture.axes], [1, 2])
-        pixel_weights = jnp.repeat(valid[::stride], picture.height * picture.width)
-        pixels = channels_last.reshape(-1, picture.channels)
-        statistics[picture.group] = statistics[picture.group].including(pixels, pixel_weights)
+    stride = max(1, len(valid) // IMAGES_COUNTED) | 1  # odd, so that it visits every environment
+    for image in spec.images:
+        some = observations[image.group][::stride].astype(jnp.float32)
+        channels_last = jnp.moveaxis(some, [1 + axis for axis in image.axes], [1, 2])
+        pixel_weights = jnp.repeat(valid[::stride], image.height * image.width)
+        pixels = channels_last.reshape(-1, image.channels)
+        statistics[image.group] = statistics[image.group].including(pixels, pixel_weights)
     return statistics
 
 
@@ -102,7 +102,7 @@ def category_offsets(counts: list[int]) -> np.ndarray:
     return (np.cumsum(counts) - counts).astype(np.int32)
 
 
-def reward_unit(returns: RunningMeanStd) -> jax.Array:
+def reward_scale(returns: RunningMeanStd) -> jax.Array:
     """The size of a discounted return: its spread, plus enough of its mean to keep a steady one's value near 10."""
     squared = returns.variance + (returns.mean / 10) ** 2
     return jnp.sqrt(jnp.where(squared > 0, squared, 1))

@@ -1,7 +1,7 @@
 """An actor with two critics of its continuous actions.
 
                                        +-> actor's MLP -> Gaussian head -> tanh -> action
-observations -> [frame stack] -> torso -+                                            |
+observations -> [frame stack] -> encoder -+                                            |
                                        +-> two Q networks <--------------------------+
 """
 
@@ -47,17 +47,17 @@ class TwinCritics(ActorCritic):
         settings: Settings,
         observations: ObservationSpec,
         actions: ActionSpec,
-        make_torso: Callable[..., Any] | None = None,
+        make_encoder: Callable[..., Any] | None = None,
     ) -> Self:
-        plain = ActorCritic.build(settings, observations, actions, make_torso)
-        inputs = Width(plain.torso.width.dense + actions.ranges, plain.torso.width.categories)
+        plain = ActorCritic.build(settings, observations, actions, make_encoder)
+        inputs = Width(plain.encoder.width.dense + actions.continuous_size, plain.encoder.width.categories)
         hidden = settings.hidden if settings.critic_hidden is None else settings.critic_hidden
         bodies = [MLP(f"critic.q{twin}", inputs, hidden, settings.activation, settings.layer_norm) for twin in (1, 2)]
         critics = tuple(QNetwork(body, settings.batch_norm) for body in bodies)
         temperature = Temperature(settings.initial_temperature)
         return cls(
             actions,
-            plain.torso,
+            plain.encoder,
             None,
             plain.actor,
             None,
@@ -84,8 +84,8 @@ class TwinCritics(ActorCritic):
 
     @property
     def _parts(self) -> list[Part]:
-        return [self.torso, self.actor, *self.heads, self.temperature, *self.critics]
+        return [self.encoder, self.actor, *self.heads, self.temperature, *self.critics]
 
     def _is_critics(self, name: str) -> bool:
-        """The critics train the torso, since the actor's gradient is too weak and noisy to teach it anything."""
+        """The critics train the encoder, since the actor's gradient is too weak and noisy to teach it anything."""
         return not name.startswith("actor.")

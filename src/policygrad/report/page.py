@@ -13,9 +13,9 @@ from typing import Any
 import jinja2
 
 from policygrad import stats
-from policygrad.doctor.diagnosis import diagnose
+from policygrad.diagnostics.doctor.diagnosis import diagnose
 from policygrad.errors import BadInput, shell
-from policygrad.report import curve, figures
+from policygrad.report import curve, plots
 from policygrad.report.tradeoff import tradeoff_panels
 from policygrad.runs import journal, scores, sharing
 from policygrad.runs.files import read_json
@@ -50,7 +50,7 @@ def render_page(paths: Sequence[Path | str]) -> str:
     plotted = curve.figure_names(groups[0].runs[0], [history for group in groups for history in group.histories])
     titles = {"return": "Return"} | {name: sharing.text(name, secrets) for name in plotted[:PLOTTED_FIGURES]}
     titles |= _telling_curves(groups)
-    each = [group.figures() for group in groups]
+    each = [group.info_metrics() for group in groups]
     listed = list(dict.fromkeys(name for found in each for name in found))[:LISTED_FIGURES]
     return template.render(
         groups=[_about(group, index, secrets) | {"name": names[index]} for index, group in enumerate(groups)],
@@ -78,7 +78,7 @@ def _about(group: Group, index: int, secrets: set[str]) -> dict[str, Any]:
     measurement = read_json(measured[0]) if measured else None
     diagnosis = diagnose(group)
     return {
-        "colour": figures.colour(index),
+        "colour": plots.colour(index),
         "settings": {name: _setting(group, name, value) for name, value in group.settings.items()},
         "seeds": len(group.runs),
         "steps": int(max((history["steps"][-1] for history in group.histories if len(history)), default=0)),
@@ -157,16 +157,16 @@ def _setting(group: Group, name: str, value: Any) -> Any:
     return sharing.path(value) if isinstance(value, str) and re.search(r"[\\/]", value) else value
 
 
-def _curves(groups: Sequence[Group], name: str, title: str, axes: figures.Axes) -> None:
+def _curves(groups: Sequence[Group], name: str, title: str, axes: plots.Axes) -> None:
     if name == "return" and not any(name in history for group in groups for history in group.histories):
         name, title = "reward_mean", "Reward per step"
-    figures.learning_curves(axes, name, groups)
+    plots.learning_curves(axes, name, groups)
     if name == "critic_fit":
         axes.set_ylim(max(axes.get_ylim()[0], -1), 1.05)
     if name in ("temperature", "td_error"):  # both span orders of magnitude
         axes.set_yscale("log")
-    figures.over_steps(axes, title)
+    plots.over_steps(axes, title)
 
 
-def _image(panel: figures.Panel) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(figures.render([panel], "svg", (4.8, 3.4))).decode()
+def _image(panel: plots.Panel) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(plots.render([panel], "svg", (4.8, 3.4))).decode()

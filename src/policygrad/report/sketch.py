@@ -81,7 +81,7 @@ def _count(steps: float) -> str:
 
 
 class _Pen:
-    """Its positions and sizes are in pixels of the finished picture."""
+    """Its positions and sizes are in pixels of the finished image."""
 
     def __init__(self) -> None:
         self.image = Image.new("RGB", (SCALE * WIDTH, SCALE * HEIGHT), "white")

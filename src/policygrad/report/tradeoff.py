@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from policygrad.report.figures import Axes, Panel, colour
+from policygrad.report.plots import Axes, Panel, colour
 
 Measurement = dict[str, Any]
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from policygrad import stats
-from policygrad.report.figures import Axes, colour, render
+from policygrad.report.plots import Axes, colour, render
 
 DEFAULTS, CHALLENGER, OTHERS = colour(0), colour(1), colour(7)
 

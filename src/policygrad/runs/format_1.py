@@ -1,6 +1,6 @@
 """Read what format 1 stored, as format 2. Nothing else knows that there was another.
 
-Format 1 had one perceptron over one row of features, in which categories were one-hot and pictures were numbers. Its
+Format 1 had one perceptron over one row of features, in which categories were one-hot and images were numbers. Its
 weights were `[output, input]`, its checkpoint keys were attribute paths, and its replay held finished n-step returns.
 """
 
@@ -14,14 +14,14 @@ import numpy as np
 
 from policygrad.arrays import HostArrays
 from policygrad.inference.graph import BATCH, Graph
-from policygrad.inference.noise import CHOICE_NOISE, RANGE_NOISE
+from policygrad.inference.noise import CONTINUOUS_NOISE, DISCRETE_NOISE
 from policygrad.inference.policy import Policy, Saved
 from policygrad.runs.files import Damaged, read_json, read_tensors
 from policygrad.settings import Settings
 from policygrad.spaces import data
-from policygrad.spaces.actions import CHOICES, RANGES, ActionSpec
+from policygrad.spaces.actions import CONTINUOUS, DISCRETE, ActionSpec
 from policygrad.spaces.masks import MASK
-from policygrad.spaces.observations import CATEGORIES, NUMBERS, Categories, ObservationSpec
+from policygrad.spaces.observations import CATEGORIES, VECTOR, CategoricalLeaf, ObservationSpec
 
 GRADIENT = "estimator baseline lam n_steps normalize_advantages entropy_coef critic_lr critic_lr_schedule value_coef"
 GRADIENT += " spread initial_spread"
@@ -34,7 +34,7 @@ USES = {
 }
 DIFFERING_TRAITS: dict[str, dict[str, Any]] = {
     "reinforce": {"whole_episodes": True},
-    "dqn": {"on_policy": False, "action_kinds": [CHOICES]},
+    "dqn": {"on_policy": False, "action_kinds": [DISCRETE]},
 }
 LEARNER = "state.learner"
 
@@ -44,7 +44,7 @@ def upgrade_info(info: dict[str, Any], run: Path) -> dict[str, Any]:
     algo = ""
     with contextlib.suppress(Damaged):  # the policy opens without the settings
         algo = str(read_json(run / "settings.json").get("algo")).lower()
-    usual = {"on_policy": True, "action_kinds": [CHOICES, RANGES], "whole_episodes": False}
+    usual = {"on_policy": True, "action_kinds": [DISCRETE, CONTINUOUS], "whole_episodes": False}
     traits = {"uses": sorted(USES[algo].split()), **usual, **DIFFERING_TRAITS.get(algo, {})} if algo in USES else None
     env, place = info["env"], (info["env"]["address"] or "").rpartition(":")[0]
     if place:
@@ -53,12 +53,12 @@ def upgrade_info(info: dict[str, Any], run: Path) -> dict[str, Any]:
 
 
 def upgrade_settings(settings: dict[str, Any], run: Path) -> dict[str, Any]:
-    """The newer settings get values that change nothing. A picture that its perceptron read as numbers stays so."""
+    """The newer settings get values that change nothing. An image that its perceptron read as numbers stays so."""
     network = "auto"
     for file in [run / "policy.safetensors", *sorted(run.glob("checkpoints/*.safetensors"))]:
         with contextlib.suppress(Damaged):
             space = json.loads(read_tensors(file)[1]["policy"]["spaces"])[0]
-            network = "mlp" if ObservationSpec(data.from_data(_with_shapes(space))).pictures else "auto"
+            network = "mlp" if ObservationSpec(data.from_data(_with_shapes(space))).images else "auto"
             break
     return Settings(network=network, novelty_coef=0).model_dump(mode="json") | settings
 
@@ -81,11 +81,14 @@ class _Stored:
         self.observations, self.actions = ObservationSpec(observation_space, "none"), ActionSpec(action_space)
         is_category = np.concatenate(
             [
-                np.full(leaf.counts.sum() if isinstance(leaf, Categories) else leaf.size, isinstance(leaf, Categories))
+                np.full(
+                    leaf.counts.sum() if isinstance(leaf, CategoricalLeaf) else leaf.size,
+                    isinstance(leaf, CategoricalLeaf),
+                )
                 for leaf in self.observations.leaves
             ]
         )
-        columns = {NUMBERS: np.flatnonzero(~is_category), CATEGORIES: np.flatnonzero(is_category)}
+        columns = {VECTOR: np.flatnonzero(~is_category), CATEGORIES: np.flatnonzero(is_category)}
         self.columns = {group: places for group, places in columns.items() if len(places)}
         self.origin = tensors["origin"][~is_category]
 
@@ -138,7 +141,7 @@ class _Stored:
     def _layers(self) -> dict[str, tuple[str, bool]]:
         """For each old layer, in the order of the flat vectors: its new name, and whether it reads the features."""
         depth, shared = len(self.network["hidden"]), self.network["shared_trunk"]
-        head = "actor.mean" if self.actions.ranges else "actor.logits"
+        head = "actor.mean" if self.actions.continuous_size else "actor.logits"
         layers = {f"actor.{i}": (f"actor.{i}", i == 0) for i in range(depth)} | {"actor.out": (head, depth == 0)}
         layers["spread"] = "actor.spread", depth == 0
         layers |= {f"critic.{i}": (f"critic.{i}", i == 0) for i in range(0 if shared else depth)}
@@ -155,7 +158,7 @@ class _Stored:
         params: HostArrays = {}
         for layer, (name, reads_features) in self._layers().items():
             if (weight := old.get(f"{layer}.weight")) is not None and reads_features:
-                kinds = {NUMBERS: "weight", CATEGORIES: "table"}
+                kinds = {VECTOR: "weight", CATEGORIES: "table"}
                 params |= {f"{name}.{kinds[group]}": weight.T[places] for group, places in self.columns.items()}
             elif weight is not None:
                 params[f"{name}.weight"] = np.ascontiguousarray(weight.T)
@@ -180,16 +183,16 @@ class _Stored:
     def _examples(self, weights: HostArrays) -> HostArrays:
         """Format 1 kept no observations, so these are drawn from its statistics."""
         examples, rng = self.observations.empty(32), np.random.default_rng(0)
-        if NUMBERS in examples:
-            mean, variance = (weights[f"statistics.{NUMBERS}.{field}"] for field in ("mean", "variance"))
-            examples[NUMBERS] = self.origin + mean + np.sqrt(variance) * rng.standard_normal(examples[NUMBERS].shape)
+        if VECTOR in examples:
+            mean, variance = (weights[f"statistics.{VECTOR}.{field}"] for field in ("mean", "variance"))
+            examples[VECTOR] = self.origin + mean + np.sqrt(variance) * rng.standard_normal(examples[VECTOR].shape)
         if CATEGORIES in examples:
             examples[CATEGORIES][:] = rng.integers(self.observations.category_counts, size=examples[CATEGORIES].shape)
         return examples
 
     def _graph(self) -> Graph:
         actions, network = self.actions, self.network
-        graph = Graph([*self.columns, *([RANGE_NOISE] if actions.ranges else [CHOICE_NOISE, MASK])])
+        graph = Graph([*self.columns, *([CONTINUOUS_NOISE] if actions.continuous_size else [DISCRETE_NOISE, MASK])])
         features = self._features(graph)
 
         def linear(layer: str, x: str) -> str:
@@ -209,7 +212,7 @@ class _Stored:
         value = graph.add(
             "reshape", linear("critic.out", hidden if network["shared_trunk"] else trunk("critic")), shape=[BATCH]
         )
-        if actions.ranges:
+        if actions.continuous_size:
             spread: Any = _number(network["fixed_spread"])
             if network["spread"] != "fixed":
                 raw = linear("spread", hidden) if network["spread"] == "per_state" else self.tensors["spread.bias"].T
@@ -217,11 +220,11 @@ class _Stored:
                     "log", graph.add("add", graph.add("exp", graph.add("neg", graph.add("abs", raw))), _number(1))
                 )
                 spread = graph.add("add", graph.add("add", graph.add("max", raw, _number(0)), small), _number(1e-4))
-            graph.outputs[RANGES] = graph.add("add", outputs, graph.add("mul", spread, RANGE_NOISE))
+            graph.outputs[CONTINUOUS] = graph.add("add", outputs, graph.add("mul", spread, CONTINUOUS_NOISE))
         else:
             logits = graph.add("reshape", outputs, shape=[BATCH, *actions.all_legal.shape])
             legal = graph.add("where", MASK, logits, _number(-1e30))
-            graph.outputs[CHOICES] = graph.add("argmax", graph.add("add", legal, CHOICE_NOISE), axis=2)
+            graph.outputs[DISCRETE] = graph.add("argmax", graph.add("add", legal, DISCRETE_NOISE), axis=2)
             if network["head"] == "q":
                 best = graph.add("reduce_sum", graph.add("reduce_max", legal, axes=[2]), axes=[1])
                 mean = graph.add("div", graph.add("reduce_sum", logits, axes=[1, 2]), _number(actions.widest))
@@ -231,7 +234,7 @@ class _Stored:
 
     def _features(self, graph: Graph) -> str:
         """The normalised row, with the numbers first."""
-        parts = [NUMBERS] if NUMBERS in self.columns else []
+        parts = [VECTOR] if VECTOR in self.columns else []
         if counts := self.observations.category_counts:
             repeated = graph.add("take", CATEGORIES, np.repeat(np.arange(len(counts), dtype=np.int32), counts), axis=1)
             values = np.concatenate([np.arange(count, dtype=np.int32) for count in counts])
@@ -267,14 +270,14 @@ class _Stored:
         return {
             **{f"inputs/{name}": array for name, array in inputs.items()},
             **{f"finals/{name}": array for name, array in finals.items()},
-            f"actions/{CHOICES}": old["actions"],
+            f"actions/{DISCRETE}": old["actions"],
             "rewards": rewards,
             "terminated": stops & (old["discounts"] == 0),
             "stops": stops,
         }
 
     def _inputs(self, rows: np.ndarray) -> HostArrays:
-        inputs = {NUMBERS: rows[:, self.columns[NUMBERS]]} if NUMBERS in self.columns else {}
+        inputs = {VECTOR: rows[:, self.columns[VECTOR]]} if VECTOR in self.columns else {}
         if counts := self.observations.category_counts:
             one_hot = (rows + self.tensors["origin"])[:, self.columns[CATEGORIES]]
             entries = np.split(one_hot, np.cumsum(counts)[:-1], axis=1)

@@ -1,6 +1,6 @@
 """Read what format 2 stored, as format 3.
 
-Format 2 took more arrays for pictures, and stored no list of them. Its `workers` and `eval_episodes` had other
+Format 2 took more arrays for images, and stored no list of them. Its `workers` and `eval_episodes` had other
 defaults, which now mean something that the user asked for. PPO and SAC kept other state of their own.
 """
 
@@ -15,7 +15,7 @@ from gymnasium import spaces
 
 from policygrad.inference.policy import Saved
 from policygrad.runs.files import Damaged, read_json, read_tensors
-from policygrad.spaces import data, pictures
+from policygrad.spaces import data, images
 from policygrad.spaces.observations import ObservationSpec
 
 OLD_DEFAULTS = {"workers": ("auto", 0), "eval_episodes": (20, None)}
@@ -34,7 +34,7 @@ def upgrade_settings(settings: dict[str, Any], run: Path) -> dict[str, Any]:
     changes: dict[str, Any] = {name: new for name, (old, new) in OLD_DEFAULTS.items() if settings.get(name) == old}
     for file in [run / "policy.safetensors", *sorted(run.glob("checkpoints/*.safetensors"))]:
         with contextlib.suppress(Damaged):
-            changes["pictures"] = _pictures(read_tensors(file)[1]["policy"])
+            changes["pictures"] = _images(read_tensors(file)[1]["policy"])
             break
     return settings | changes
 
@@ -42,7 +42,7 @@ def upgrade_settings(settings: dict[str, Any], run: Path) -> dict[str, Any]:
 def upgrade_saved(saved: Saved) -> Saved:
     """A policy file, or a checkpoint, which holds a policy too."""
     tensors, header = saved
-    policy, names = dict(header["policy"]), _pictures(header["policy"])
+    policy, names = dict(header["policy"]), _images(header["policy"])
     if names is not None:
         policy["picture_rule"] = names
     if policy.get("made_with"):
@@ -54,18 +54,18 @@ def upgrade_saved(saved: Saved) -> Saved:
     return tensors, header | {"policy": policy}
 
 
-def _pictures(policy: dict[str, Any]) -> list[str] | None:
-    """The names of the policy's pictures, unless they are just those that are recognised today."""
+def _images(policy: dict[str, Any]) -> list[str] | None:
+    """The names of the policy's images, unless they are just those that are recognised today."""
     if policy.get("picture_rule") != "recognised":
         return None
-    leaves = ObservationSpec(data.from_data(json.loads(policy["spaces"])[0]), "all").pictures
-    names = [leaf.name for leaf in leaves if _was_picture(leaf.space)]
-    return None if names == [leaf.name for leaf in leaves if pictures.looks_like_picture(leaf.space)] else names
+    leaves = ObservationSpec(data.from_data(json.loads(policy["spaces"])[0]), "all").images
+    names = [leaf.name for leaf in leaves if _was_image(leaf.space)]
+    return None if names == [leaf.name for leaf in leaves if images.looks_like_image(leaf.space)] else names
 
 
-def _was_picture(space: spaces.Space) -> bool:
+def _was_image(space: spaces.Space) -> bool:
     shape = space.shape or ()
-    height, width = (shape[axis] for axis in pictures.spatial_axes(shape) or ())
+    height, width = (shape[axis] for axis in images.spatial_axes(shape) or ())
     if min(height, width) < 5:
         return False
     if not isinstance(space, spaces.Box) or space.dtype in (np.uint8, np.bool_) or math.prod(shape) > 16_384:

@@ -63,7 +63,7 @@ class Group:
             return [sign * _figures(run).get(name, math.nan) for run in self.runs]
         return [_stretch(run, history, measure, -1) for run, history in zip(self.runs, self.histories)]
 
-    def figures(self) -> dict[str, list[float]]:
+    def info_metrics(self) -> dict[str, list[float]]:
         """The finished seeds' greedy `info/NAME`, and their `held_out/return` and `held_out/info/NAME`."""
         found: dict[str, list[float]] = {}
         for run in self.runs:
@@ -78,7 +78,7 @@ class Group:
 
 
 def final_figure(settings: Settings) -> str | None:
-    """The name in `Group.figures` that the user asked to be judged by, if any. With a minus, lower is better."""
+    """The name in `Group.info_metrics` that the user asked to be judged by, if any. With a minus, lower is better."""
     sign, name = "-" * settings.best_by.startswith("-"), settings.best_by.removeprefix("-")
     if settings.has_held_out_env:
         return f"{sign}held_out/{name}"
@@ -131,11 +131,11 @@ def _finished(run: RunFolder) -> bool:
 
 def _figures(run: RunFolder) -> dict[str, float]:
     summary = run.summary if _finished(run) else {}
-    figures = {f"info/{name}": value for name, value in summary.get("evaluation", {}).get("info", {}).items()}
+    info_metrics = {f"info/{name}": value for name, value in summary.get("evaluation", {}).get("info", {}).items()}
     if held_out := summary.get("held_out"):
-        figures["held_out/return"] = held_out["greedy"]
-        figures |= {f"held_out/info/{name}": value for name, value in held_out["info"].items()}
-    return figures
+        info_metrics["held_out/return"] = held_out["greedy"]
+        info_metrics |= {f"held_out/info/{name}": value for name, value in held_out["info"].items()}
+    return info_metrics
 
 
 def _finished_runs(groups: Sequence[Group]) -> list[tuple[RunFolder, History]]:

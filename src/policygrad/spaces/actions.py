@@ -1,7 +1,7 @@
 """From what a policy draws to members of the action space.
 
-A policy draws `choices`, an index for each discrete entry of the action, and `ranges`, a real number for each entry of
-a Box. An action that is a Dict or Tuple may have both.
+A policy draws two arrays: `DISCRETE`, an index for each discrete entry of the action, and `CONTINUOUS`, a real number
+for each entry of a Box. An action that is a Dict or Tuple may have both.
 """
 
 import json
@@ -18,7 +18,7 @@ from policygrad.errors import BadInput
 from policygrad.spaces import tree
 from policygrad.spaces.data import to_data
 
-CHOICES, RANGES = "choices", "ranges"
+DISCRETE, CONTINUOUS = "choices", "ranges"  # as stored runs spell them
 MAX_OUTPUTS = 65_536
 
 
@@ -41,10 +41,10 @@ class ActionLeaf:
         raise NotImplementedError
 
 
-class Choices(ActionLeaf):
+class DiscreteLeaf(ActionLeaf):
     """Discrete, MultiDiscrete and MultiBinary: one categorical choice per entry."""
 
-    group = CHOICES
+    group = DISCRETE
 
     def __init__(self, path: tree.Path, space: spaces.Space, offset: int) -> None:
         super().__init__(path, space, offset)
@@ -59,10 +59,10 @@ class Choices(ActionLeaf):
         return (actions.reshape(len(actions), -1) - self.starts).astype(np.int32)
 
 
-class Ranges(ActionLeaf):
+class ContinuousLeaf(ActionLeaf):
     """Box: the policy works where bounded entries span -1 to 1, and samples outside the bounds are clipped."""
 
-    group = RANGES
+    group = CONTINUOUS
 
     def __init__(self, path: tree.Path, space: spaces.Box, offset: int) -> None:
         super().__init__(path, space, offset)
@@ -97,7 +97,7 @@ class ActionSpec:
         self.leaves: list[ActionLeaf] = []
         self.counts: list[int] = []
         """How many values each discrete entry takes."""
-        self.ranges = 0
+        self.continuous_size = 0
         """How many real entries there are."""
         for path, part in tree.leaves(space):
             self.leaves.append(self._leaf(path, part))
@@ -122,20 +122,20 @@ class ActionSpec:
 
     @property
     def entries(self) -> int:
-        return len(self.counts) + self.ranges
+        return len(self.counts) + self.continuous_size
 
     @property
     def outputs(self) -> int:
-        return len(self.counts) * self.widest + self.ranges
+        return len(self.counts) * self.widest + self.continuous_size
 
     @property
     def is_jointed(self) -> bool:
         """Whether it has as many real entries as a body with joints, which wild moves can throw over."""
-        return self.ranges > 2
+        return self.continuous_size > 2
 
     @property
     def is_bounded(self) -> bool:
-        return all(leaf.bounded.all() for leaf in self.leaves if isinstance(leaf, Ranges))
+        return all(leaf.bounded.all() for leaf in self.leaves if isinstance(leaf, ContinuousLeaf))
 
     def decode(self, drawn: Mapping[str, Array], xp: ModuleType = np) -> Any:
         """A tree like the space's, whose leaves have the batch first."""
@@ -146,7 +146,7 @@ class ActionSpec:
     def members(self, drawn: Mapping[str, Array]) -> Sequence[Any]:
         """One action for each row, of the type that the space's own `sample` gives."""
         if self._is_plain_index:
-            return drawn[CHOICES].astype(np.int64).ravel()  # type: ignore[return-value]
+            return drawn[DISCRETE].astype(np.int64).ravel()  # type: ignore[return-value]
         if not self.is_tree and (self.leaves[0].shape or isinstance(self.space, spaces.Discrete)):
             return self.decode(drawn)
         parts = self._decode_leaves(drawn, np)
@@ -171,13 +171,13 @@ class ActionSpec:
 
     def _leaf(self, path: tree.Path, space: spaces.Space) -> ActionLeaf:
         if isinstance(space, spaces.Box):
-            ranges = Ranges(path, space, self.ranges)
-            self.ranges = ranges.columns.stop
-            return ranges
-        if isinstance(space, tree.DISCRETE):
-            choices = Choices(path, space, len(self.counts))
-            self.counts += choices.counts.tolist()
-            return choices
+            continuous = ContinuousLeaf(path, space, self.continuous_size)
+            self.continuous_size = continuous.columns.stop
+            return continuous
+        if isinstance(space, tree.DISCRETE_SPACES):
+            discrete = DiscreteLeaf(path, space, len(self.counts))
+            self.counts += discrete.counts.tolist()
+            return discrete
         raise BadInput(
             f"its {type(space).__name__} action space is not supported. Use Gymnasium's Discrete, MultiDiscrete, "
             "MultiBinary or Box, or a Dict or Tuple of them"

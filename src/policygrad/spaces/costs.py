@@ -6,13 +6,15 @@ from types import ModuleType
 import numpy as np
 
 from policygrad.arrays import Array
-from policygrad.spaces.actions import CHOICES, RANGES, ActionSpec, Ranges
+from policygrad.spaces.actions import CONTINUOUS, DISCRETE, ActionSpec, ContinuousLeaf
 
 
 def cost_terms(drawn: Mapping[str, Array], actions: ActionSpec, xp: ModuleType = np) -> Array:
     """`[term, sample]`: a flag for each choice, each real entry with its size and square, and each Box's norm."""
-    terms = [drawn[CHOICES][:, entry] == np.arange(count)[:, None] for entry, count in enumerate(actions.counts)]
-    for leaf in (leaf for leaf in actions.leaves if isinstance(leaf, Ranges)):
-        values = leaf.decode(drawn[RANGES][:, leaf.columns], xp).reshape(len(drawn[RANGES]), -1).T.astype(np.float32)
+    terms = [drawn[DISCRETE][:, entry] == np.arange(count)[:, None] for entry, count in enumerate(actions.counts)]
+    for leaf in (leaf for leaf in actions.leaves if isinstance(leaf, ContinuousLeaf)):
+        values = (
+            leaf.decode(drawn[CONTINUOUS][:, leaf.columns], xp).reshape(len(drawn[CONTINUOUS]), -1).T.astype(np.float32)
+        )
         terms += [values, abs(values), values**2, xp.linalg.norm(values, axis=0, keepdims=True)]
     return xp.concatenate(terms, dtype=np.float32)

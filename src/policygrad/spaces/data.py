@@ -41,5 +41,5 @@ def from_data(data: dict[str, Any]) -> spaces.Space:
 
 
 def _bound(bound: np.ndarray) -> Any:
-    """One number where all are equal, as in a picture."""
+    """One number where all are equal, as in an image."""
     return bound.flat[0].item() if bound.size and (bound == bound.flat[0]).all() else bound.tolist()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from policygrad.spaces.observations import Categories, Leaf, ObservationSpec
+from policygrad.spaces.observations import CategoricalLeaf, Leaf, ObservationSpec
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,11 @@ class GoalSpec:
 
     def decode(self, goals: np.ndarray) -> np.ndarray:
         """Stored goals `[batch, ...]` as the environment gave them."""
-        if isinstance(self.achieved, Categories):
+        if isinstance(self.achieved, CategoricalLeaf):
             goals = goals + self.achieved.starts
         return goals.reshape(len(goals), *self.achieved.shape).astype(self.dtype)
 
 
 def _form(leaf: Leaf) -> tuple[object, ...]:
-    values = (leaf.starts.tolist(), leaf.counts.tolist()) if isinstance(leaf, Categories) else None
+    values = (leaf.starts.tolist(), leaf.counts.tolist()) if isinstance(leaf, CategoricalLeaf) else None
     return type(leaf), leaf.shape, values

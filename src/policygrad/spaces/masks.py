@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from policygrad.arrays import Array
 from policygrad.errors import BadInput
-from policygrad.spaces.actions import ActionSpec, Choices
+from policygrad.spaces.actions import ActionSpec, DiscreteLeaf
 
 MASK = "action_mask"
 MaskFinder = Callable[[Any], Any]
@@ -69,7 +69,7 @@ def copied_as_it_is(mask: Any, row: np.ndarray) -> bool:
 
 def mask_flags(mask: Any, actions: ActionSpec, xp: ModuleType = np) -> Array:
     """One flag per choice. A Dict or Tuple action's mask may be a tree like it, in which parts may be missing."""
-    leaves = [leaf for leaf in actions.leaves if isinstance(leaf, Choices)]
+    leaves = [leaf for leaf in actions.leaves if isinstance(leaf, DiscreteLeaf)]
     if not actions.is_tree:
         return _leaf_flags(mask, leaves[0], xp)
     if isinstance(mask, Mapping) and (unknown := mask.keys() - {leaf.path[0] for leaf in actions.leaves}):
@@ -96,7 +96,7 @@ def leaves_a_choice(legal: np.ndarray) -> bool:
     return bool(legal.any(axis=-1).all())
 
 
-def _leaf_flags(mask: Any, leaf: Choices, xp: ModuleType) -> Array:
+def _leaf_flags(mask: Any, leaf: DiscreteLeaf, xp: ModuleType) -> Array:
     if mask is None:
         return xp.ones(leaf.counts.sum(), bool)
     flags = _flat(mask, xp)
@@ -112,7 +112,7 @@ def _counted(flags: Array, choices: int) -> Array:
     return flags
 
 
-def _part(mask: Any, leaf: Choices) -> Any:
+def _part(mask: Any, leaf: DiscreteLeaf) -> Any:
     for key in leaf.path:
         if mask is not None:
             mask = mask.get(key) if isinstance(mask, Mapping) else mask[key]

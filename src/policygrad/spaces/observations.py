@@ -1,6 +1,6 @@
 """Observations as named arrays, batch first.
 
-All real numbers share the array `numbers`, all Discrete values share `categories`, and each picture has its own.
+All real numbers share the array `VECTOR`, all Discrete values share `CATEGORIES`, and each image has its own.
 """
 
 import json
@@ -14,15 +14,15 @@ from gymnasium import spaces
 
 from policygrad.arrays import Array, Arrays, HostArrays, Shape
 from policygrad.errors import BadInput
-from policygrad.spaces import pictures, tree
+from policygrad.spaces import images, tree
 from policygrad.spaces.data import to_data
 
-NUMBERS, CATEGORIES = "numbers", "categories"
+VECTOR, CATEGORIES = "numbers", "categories"  # as stored runs spell them
 MAX_FEATURES = 16_384
-MAX_PICTURE_VALUES = 1_048_576
+MAX_IMAGE_VALUES = 1_048_576
 
-PictureRule = Literal["recognised", "none", "all"] | Sequence[str]
-"""Which arrays are pictures: a rule, or their names."""
+ImageRule = Literal["recognised", "none", "all"] | Sequence[str]
+"""Which arrays are images: a rule, or their names."""
 
 
 class Leaf:
@@ -69,8 +69,8 @@ class Leaf:
         return value
 
 
-class Numbers(Leaf):
-    group = NUMBERS
+class VectorLeaf(Leaf):
+    group = VECTOR
 
     def __init__(self, path: tree.Path, space: spaces.Space, offset: int) -> None:
         super().__init__(path, space)
@@ -80,7 +80,7 @@ class Numbers(Leaf):
         row[self.columns] = self._checked(value).ravel()
 
 
-class Categories(Leaf):
+class CategoricalLeaf(Leaf):
     """Each entry is stored as an index from 0."""
 
     group = CATEGORIES
@@ -103,7 +103,7 @@ class Categories(Leaf):
         return values.astype(self.space.dtype) if self.shape else int(values)
 
 
-class Picture(Leaf):
+class ImageLeaf(Leaf):
     """It keeps the layout of its space, and stays bytes if it is made of them."""
 
     columns = slice(None)
@@ -111,12 +111,12 @@ class Picture(Leaf):
     def __init__(self, path: tree.Path, space: spaces.Space, axes: tuple[int, int]) -> None:
         super().__init__(path, space)
         self.group, self.axes = f"picture.{self.name}", axes
-        self.dtype = np.dtype(np.uint8 if pictures.fits_a_byte(space) else np.float32)
+        self.dtype = np.dtype(np.uint8 if images.fits_a_byte(space) else np.float32)
         self.height, self.width = (self.shape[axis] for axis in axes)
         self.channels = self.size // (self.height * self.width)
-        if self.size > MAX_PICTURE_VALUES:
+        if self.size > MAX_IMAGE_VALUES:
             raise BadInput(
-                f"its {self.label} is a picture of {self.size:,} values, and the limit is {MAX_PICTURE_VALUES:,}. "
+                f"its {self.label} is a picture of {self.size:,} values, and the limit is {MAX_IMAGE_VALUES:,}. "
                 "Shrink it with gymnasium.wrappers.ResizeObservation"
             )
 
@@ -131,14 +131,14 @@ class Picture(Leaf):
 
 
 class ObservationSpec:
-    def __init__(self, space: spaces.Space, picture_rule: PictureRule = "recognised") -> None:
-        self.space, self.picture_rule = space, picture_rule
+    def __init__(self, space: spaces.Space, image_rule: ImageRule = "recognised") -> None:
+        self.space, self.image_rule = space, image_rule
         self.leaves: list[Leaf] = []
-        self.numbers = 0
+        self.vector_size = 0
         self.category_counts: list[int] = []
         for path, part in tree.leaves(space):
             self.leaves.append(self._leaf(path, part))
-        self.pictures = [leaf for leaf in self.leaves if isinstance(leaf, Picture)]
+        self.images = [leaf for leaf in self.leaves if isinstance(leaf, ImageLeaf)]
         self._check_size()
         self._key = json.dumps(to_data(space), default=str), tuple(leaf.group for leaf in self.leaves)
 
@@ -158,11 +158,11 @@ class ObservationSpec:
             (leaf.path, leaf.group, leaf.size, np.ravel(getattr(leaf, "counts", 0)).tolist()) for leaf in self.leaves
         ]
 
-    def empty(self, *batch: int, numbers: type = np.float64) -> HostArrays:
+    def empty(self, *batch: int, vector_dtype: type = np.float64) -> HostArrays:
         groups: dict[str, tuple[Shape, Any]] = {
-            NUMBERS: ((self.numbers,), numbers),
+            VECTOR: ((self.vector_size,), vector_dtype),
             CATEGORIES: ((len(self.category_counts),), np.int32),
-            **{leaf.group: (leaf.shape, leaf.dtype) for leaf in self.pictures},
+            **{leaf.group: (leaf.shape, leaf.dtype) for leaf in self.images},
         }
         return {name: np.zeros((*batch, *shape), dtype) for name, (shape, dtype) in groups.items() if shape[0]}
 
@@ -206,7 +206,7 @@ class ObservationSpec:
         for leaf, part in zip(self.leaves, parts):
             for value, row in zip(part, arrays[leaf.group] if leaf.size else ()):
                 leaf.write(value, row)
-        if not np.isfinite(arrays.get(NUMBERS, 0)).all():
+        if not np.isfinite(arrays.get(VECTOR, 0)).all():
             raise BadInput("the observation holds NaN or infinity")
         return arrays
 
@@ -224,12 +224,12 @@ class ObservationSpec:
         for leaf in self.leaves:
             value = xp.asarray(leaf.pick(observation))
             leaf.check_shape(value.shape)
-            if isinstance(leaf, Categories):
+            if isinstance(leaf, CategoricalLeaf):
                 value = value.ravel() - leaf.starts
             parts.setdefault(leaf.group, []).append(value.ravel())
         return {
             name: xp.concatenate(parts[name]).reshape(like.shape).astype(like.dtype)
-            for name, like in self.empty(numbers=np.float32).items()
+            for name, like in self.empty(vector_dtype=np.float32).items()
         }
 
     def split(self, arrays: Arrays) -> list[Array]:
@@ -239,27 +239,27 @@ class ObservationSpec:
     def _leaf(self, path: tree.Path, space: spaces.Space) -> Leaf:
         leaf: Leaf
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            leaf = Categories(path, space, len(self.category_counts))
+            leaf = CategoricalLeaf(path, space, len(self.category_counts))
             self.category_counts += leaf.counts.tolist()
             return leaf
         if not isinstance(space, spaces.Box | spaces.MultiBinary):
             raise _unsupported(self.space, path, space)
-        if (axes := pictures.spatial_axes(space.shape)) and self._is_picture(Leaf(path, space)):
-            return Picture(path, space, axes)
-        leaf = Numbers(path, space, self.numbers)
-        self.numbers += leaf.size
+        if (axes := images.spatial_axes(space.shape)) and self._is_image(Leaf(path, space)):
+            return ImageLeaf(path, space, axes)
+        leaf = VectorLeaf(path, space, self.vector_size)
+        self.vector_size += leaf.size
         return leaf
 
-    def _is_picture(self, leaf: Leaf) -> bool:
-        if isinstance(rule := self.picture_rule, str):
-            return rule == "all" or (rule == "recognised" and pictures.looks_like_picture(leaf.space))
+    def _is_image(self, leaf: Leaf) -> bool:
+        if isinstance(rule := self.image_rule, str):
+            return rule == "all" or (rule == "recognised" and images.looks_like_image(leaf.space))
         return leaf.name in rule
 
     def _check_size(self) -> None:
-        features = self.numbers + sum(self.category_counts)
-        if features > MAX_FEATURES or not (features or self.pictures):
+        features = self.vector_size + sum(self.category_counts)
+        if features > MAX_FEATURES or not (features or self.images):
             cure = "Pass fewer features, or name any pictures among them with --pictures"
-            cure = "Leave network at auto, for pictures" if self.picture_rule == "none" else cure
+            cure = "Leave network at auto, for pictures" if self.image_rule == "none" else cure
             raise BadInput(
                 f"its observation has {features:,} numbers and category values ({features * 8 / 1024:,.1f} MB of "
                 f"memory per 1,024 steps), and the limit is 1 to {MAX_FEATURES:,}. {cure}"
@@ -274,14 +274,14 @@ class ObservationSpec:
 
 def centred(observations: HostArrays, origin: np.ndarray) -> HostArrays:
     """Numbers in float32, measured from `origin` first so that a small change on a large reading survives."""
-    if NUMBERS not in observations:
+    if VECTOR not in observations:
         return dict(observations)
-    return {**observations, NUMBERS: (observations[NUMBERS] - origin).astype(np.float32)}
+    return {**observations, VECTOR: (observations[VECTOR] - origin).astype(np.float32)}
 
 
 def _unsupported(whole: spaces.Space, path: tree.Path, space: spaces.Space) -> BadInput:
     kind = "Text" if "Mission" in type(space).__name__ else type(space).__name__
-    usable = spaces.Box, *tree.DISCRETE
+    usable = spaces.Box, *tree.DISCRETE_SPACES
     if isinstance(whole, spaces.Dict):
         keep = [key for key, part in whole.items() if all(isinstance(leaf, usable) for _, leaf in tree.leaves(part))]
         if keep:

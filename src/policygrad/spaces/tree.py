@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 Path = tuple[Any, ...]
-DISCRETE = spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
+DISCRETE_SPACES = spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 
 
 def leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, spaces.Space]]:

@@ -6,17 +6,17 @@ import hashlib
 from collections.abc import Iterable
 from typing import Any
 
-from policygrad.audits.bench import Hang
-from policygrad.audits.run import QUICK_STEPS, Auditor, not_made, quick_audit
-from policygrad.audits.subject import Subject
+from policygrad.diagnostics.audit.bench import Hang
+from policygrad.diagnostics.audit.run import QUICK_STEPS, Auditor, not_made, quick_audit
+from policygrad.diagnostics.audit.subject import Subject
 from policygrad.envs.records import reads_of
 from policygrad.envs.task import Task
 from policygrad.errors import describe, log
 from policygrad.processes import Child
 from policygrad.runs.audit import read_audit, write_audit
 from policygrad.runs.folder import RunFolder
-from policygrad.training import allowance
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
+from policygrad.training.scoring import step_budget
 
 Record = dict[str, Any]
 _known: dict[tuple[str, int], Record] = {}
@@ -24,7 +24,7 @@ _known: dict[tuple[str, int], Record] = {}
 
 def audit_runs(plan: Plan, runs: Iterable[RunFolder], steps_before: int = 0) -> None:
     """Give each run the audit of its environment. No copy may be open, as a simulator may allow only one."""
-    task, steps = plan.task, allowance.for_audit(plan.settings.steps - steps_before)
+    task, steps = plan.task, step_budget.for_audit(plan.settings.steps - steps_before)
     data = sorted(filter(None, reads_of(task).entries.values()))
     facts = task.name, task.identity.sha256, task.arguments, task.limit, data
     key, shown = hashlib.sha256(repr(facts).encode()).hexdigest(), False

@@ -12,16 +12,16 @@ import numpy as np
 from policygrad.algorithms.base import Algorithm
 from policygrad.collect.compiled import CompiledRunner, collect, draw_seeds
 from policygrad.collect.runner import Collected
-from policygrad.envs.jax_vector import JaxCopies
+from policygrad.compilation.program import Program
+from policygrad.envs.adapters.jax_vector import JaxEnvs
 from policygrad.envs.records import recording
 from policygrad.errors import RunFailed
-from policygrad.programs import Program
 from policygrad.runs.checkpoints import latest_checkpoint
 from policygrad.runs.folder import RunFolder
 from policygrad.training import loop
 from policygrad.training.auditing import audit_runs
-from policygrad.training.closing import rehearse
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
+from policygrad.training.scoring.final_scores import rehearse
 from policygrad.training.signals import Signals
 from policygrad.training.trainer import Trainer
 
@@ -76,7 +76,7 @@ def _attempt(trainers: Sequence[Trainer], collect_seeds: Program, learn_seeds: P
     return [(own, state, report) for own, (state, report) in zip(collected, _unstack(learned))]
 
 
-def _collect_seeds(algorithm: Algorithm, copies: JaxCopies, *stacked: Any) -> Any:
+def _collect_seeds(algorithm: Algorithm, copies: JaxEnvs, *stacked: Any) -> Any:
     return jax.vmap(functools.partial(collect, algorithm, copies))(*stacked)
 
 

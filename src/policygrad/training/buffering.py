@@ -3,15 +3,15 @@
 import contextlib
 from collections.abc import Iterator
 
-from policygrad.buffers.base import Buffer
-from policygrad.buffers.hindsight import HindsightReplay
+from policygrad.algorithms.buffers.base import Buffer
+from policygrad.algorithms.buffers.hindsight import HindsightReplay
+from policygrad.envs.adapters.gymnasium_vector import LockstepVectorEnv
+from policygrad.envs.adapters.serial import SerialVectorEnv
 from policygrad.envs.goals import GoalRule, find_method
-from policygrad.envs.lockstep import LockstepVectorEnv
-from policygrad.envs.serial import SerialVectorEnv
 from policygrad.envs.task import close_quietly
 from policygrad.envs.vector import VectorEnv
 from policygrad.spaces.goals import GoalSpec
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 
 @contextlib.contextmanager

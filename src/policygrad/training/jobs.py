@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from policygrad.collect.same_network import check_same_network
-from policygrad.envs.addresses import file_sha256
-from policygrad.envs.named_code import NamedCode, without_objects
 from policygrad.envs.records import environment_changed, recording, updated_record
-from policygrad.envs.source import Source
 from policygrad.errors import BadInput, RunFailed
 from policygrad.inference.policy import Policy, Saved
+from policygrad.provenance.addresses import file_sha256
+from policygrad.provenance.named_code import NamedCode, without_objects
+from policygrad.provenance.source import Source
 from policygrad.runs.audit import read_audit
 from policygrad.runs.checkpoints import FORMAT, latest_checkpoint
 from policygrad.runs.files import Damaged, read_tensors, write_json
@@ -20,10 +20,10 @@ from policygrad.runs.folder import RUNS, RunFolder, fresh_path
 from policygrad.runs.log import Callback
 from policygrad.settings import canonical
 from policygrad.training.auditing import audit_runs
-from policygrad.training.closing import rehearse
-from policygrad.training.cores import network_threads
 from policygrad.training.loop import run_to_end
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
+from policygrad.training.scoring.final_scores import rehearse
+from policygrad.training.threads import network_threads
 from policygrad.training.trainer import Trainer
 
 Watchers = Callable[[RunFolder], tuple[Sequence[Callback], Callable[[int, int], None]]]

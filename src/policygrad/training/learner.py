@@ -12,11 +12,11 @@ from policygrad.algorithms import halves
 from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.halves import Half
 from policygrad.algorithms.state import Hyperparams, Report, TrainState
-from policygrad.programs import Program
+from policygrad.compilation.program import Program
 from policygrad.rollout import Rollout
 from policygrad.settings import Settings
 from policygrad.spaces.masks import MASK
-from policygrad.training.cores import is_large
+from policygrad.training.threads import is_large
 
 
 class Learner:

@@ -6,13 +6,13 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from policygrad.collect.controller import ControllerFault
 from policygrad.collect.parity import check_trained
 from policygrad.errors import EnvironmentFault, Interrupted, PolicygradError, RunFailed, describe, shell
+from policygrad.evaluation.controller import ControllerFault
 from policygrad.runs.files import WriteFailed
 from policygrad.training.auditing import audit_steps
-from policygrad.training.closing import closing_scores, settle_best
-from policygrad.training.decisions import latest
+from policygrad.training.planning.decisions import latest
+from policygrad.training.scoring.final_scores import closing_scores, settle_best
 from policygrad.training.signals import Signals
 from policygrad.training.timing import suggested_settings
 from policygrad.training.trainer import Trainer

@@ -16,10 +16,11 @@ from policygrad.inference.policy import named_under
 from policygrad.rollout import GOES_ON, Rollout
 from policygrad.runs.policies import made_with
 from policygrad.settings import resolve
-from policygrad.spaces.actions import CHOICES, RANGES, ActionSpec
-from policygrad.spaces.observations import NUMBERS, ObservationSpec, centred
-from policygrad.training import draws, start
+from policygrad.spaces.actions import CONTINUOUS, DISCRETE, ActionSpec
+from policygrad.spaces.observations import VECTOR, ObservationSpec, centred
+from policygrad.training import seeding
 from policygrad.training.learner import Learner
+from policygrad.training.starting import first_agent
 
 
 class Reinforce:
@@ -40,14 +41,16 @@ class Reinforce:
         **settings: Any,
     ) -> None:
         chosen = {"actor_lr": lr, "critic_lr": 10 * lr, "gamma": gamma, "seed": seed, "lr_schedule": "constant"}
-        settings, earlier = start.without_policy(settings)
+        settings, earlier = first_agent.without_policy(settings)
         resolved = resolve(chosen | settings | {"algo": "reinforce", "num_envs": 1})
         if not isinstance(state_dim, spaces.Space):
             state_dim = spaces.Box(-np.inf, np.inf, (state_dim,))
         if not isinstance(action_dim, spaces.Space):
             action_dim = spaces.Box(-np.inf, np.inf, (action_dim,)) if continuous else spaces.Discrete(action_dim)
         self._observations, self._actions = ObservationSpec(state_dim), ActionSpec(action_dim)
-        self.settings = resolved.settings.changed(**resolved.defaults_for("continuous") if self._actions.ranges else {})
+        self.settings = resolved.settings.changed(
+            **resolved.defaults_for("continuous") if self._actions.continuous_size else {}
+        )
         if conflict := algorithm_named(self.settings.algo).conflict(self.settings):
             raise BadInput(f"{conflict}.")
         if self.settings.memory != "none" or self.settings.network != "auto":
@@ -55,11 +58,13 @@ class Reinforce:
         if self.settings.imitate or self.settings.controller:
             raise BadInput("Reinforce takes no imitate or controller. Use policygrad.train(env, algo='reinforce').")
         self._algorithm = build_algorithm(self.settings, self._observations, self._actions)
-        self._origin, self._steps = np.zeros(self._observations.numbers), 0
-        earlier = earlier or (start.find_policy(self.settings.start_from) if self.settings.start_from else None)
-        self._state = self._algorithm.init(start.first_agent(self._algorithm, self.settings, self._origin, earlier), 1)
+        self._origin, self._steps = np.zeros(self._observations.vector_size), 0
+        earlier = earlier or (first_agent.find_policy(self.settings.start_from) if self.settings.start_from else None)
+        self._state = self._algorithm.init(
+            first_agent.first_agent(self._algorithm, self.settings, self._origin, earlier), 1
+        )
         self._acting, self._learner = HostActing(self._algorithm), Learner(self._algorithm, self.settings)
-        self._rng = draws.generator(self.settings, draws.UPDATE)
+        self._rng = seeding.generator(self.settings, seeding.UPDATE)
         self._begin_batch()
 
     def select_action(self, state: Any, greedy: bool = False) -> Any:
@@ -70,8 +75,8 @@ class Reinforce:
             raise BadInput("The last action has no reward yet. Call store_reward, or select_action(greedy=True).")
         raw = self._observations.encode([state])
         is_first = not (self._steps or self._records or self.settings.start_from)
-        if is_first and NUMBERS in raw and self.settings.normalize_observations:
-            self._origin = raw[NUMBERS][0]
+        if is_first and VECTOR in raw and self.settings.normalize_observations:
+            self._origin = raw[VECTOR][0]
         inputs, noise = centred(raw, self._origin), draw_noise(self._rng, self._actions, 1, 1).draws
         outputs = self._act(inputs | {name: steps[0] for name, steps in noise.items()})
         self._records.append(inputs | outputs)
@@ -119,14 +124,14 @@ class Reinforce:
         columns = {name: np.array([record[name] for record in records]) for name in records[0]}
         valid = np.arange(length)[:, None] < len(self._records)
         terminated, truncated, final_slot = ~valid, np.zeros_like(valid), np.full(valid.shape, GOES_ON, np.int32)
-        finals = self._observations.empty(length, numbers=np.float32)
+        finals = self._observations.empty(length, vector_dtype=np.float32)
         for time, final in self._ends.items():
             terminated[time], truncated[time], final_slot[time] = final is None, final is not None, time
             for name, row in (final or {}).items():
                 finals[name][time] = row[0]
         return Rollout(
             {name: columns[name] for name in finals},
-            {name: columns[name] for name in (CHOICES, RANGES) if name in columns},
+            {name: columns[name] for name in (DISCRETE, CONTINUOUS) if name in columns},
             dict(named_under(EXTRA, columns)),
             np.pad(self._rewards, (0, length - len(self._rewards)))[:, None],
             terminated,

@@ -12,9 +12,9 @@ from policygrad.networks.actor_critic import ActorCritic
 from policygrad.networks.normalizer import Statistics
 from policygrad.networks.twin_critics import TwinCritics
 from policygrad.rollout import Rollout
-from policygrad.spaces.actions import RANGES, Ranges
+from policygrad.spaces.actions import CONTINUOUS, ContinuousLeaf
 from policygrad.spaces.masks import MASK
-from policygrad.spaces.observations import CATEGORIES, NUMBERS, ObservationSpec
+from policygrad.spaces.observations import CATEGORIES, VECTOR, ObservationSpec
 
 EXAMPLES, EXAMPLE_BYTES, UPDATES_PER_EXAMPLES = 64, 2**16, 16
 
@@ -30,20 +30,20 @@ def describe_batch(rollout: Rollout, report: Report, network: ActorCritic, stati
         **batch.critic_metrics(values, one_step, returns),
         **batch.reward_metrics(rewards, terminated, truncated, valid),
     }
-    if not network.normalize_observations and (
-        raw := [statistics[k] for k in (NUMBERS, CATEGORIES) if k in statistics]
-    ):
+    if not network.normalize_observations and (raw := [statistics[k] for k in (VECTOR, CATEGORIES) if k in statistics]):
         means, variances = np.concatenate([part.mean for part in raw]), np.concatenate([part.variance for part in raw])
         row |= batch.input_metrics(means, variances)
     if isinstance(network, TwinCritics):
-        row["saturation"] = batch.squashed_saturation(np.asarray(rollout.actions[RANGES])[valid])
-    elif network.actions.ranges:
-        drawn = np.asarray(rollout.actions[RANGES])[valid]
-        leaves = [leaf for leaf in network.actions.leaves if isinstance(leaf, Ranges)]
+        row["saturation"] = batch.squashed_saturation(np.asarray(rollout.actions[CONTINUOUS])[valid])
+    elif network.actions.continuous_size:
+        drawn = np.asarray(rollout.actions[CONTINUOUS])[valid]
+        leaves = [leaf for leaf in network.actions.leaves if isinstance(leaf, ContinuousLeaf)]
         shares = [
             batch.saturation(np.asarray(leaf.unclipped(drawn[:, leaf.columns])), leaf.low, leaf.high) for leaf in leaves
         ]
-        row["saturation"] = sum(share * len(leaf.low) for share, leaf in zip(shares, leaves)) / network.actions.ranges
+        row["saturation"] = (
+            sum(share * len(leaf.low) for share, leaf in zip(shares, leaves)) / network.actions.continuous_size
+        )
     return row
 
 
@@ -54,8 +54,8 @@ def some_observations(rollout: Rollout, spec: ObservationSpec, origin: np.ndarra
     times, envs = np.nonzero(np.asarray(rollout.valid))
     picked = slice(None, None, max(1, len(times) // count) | 1)
     examples = {name: array[times[picked][:count], envs[picked][:count]] for name, array in arrays.items()}
-    if NUMBERS in examples:
-        examples[NUMBERS] = examples[NUMBERS] + origin
+    if VECTOR in examples:
+        examples[VECTOR] = examples[VECTOR] + origin
     return examples
 
 

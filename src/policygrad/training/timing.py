@@ -9,8 +9,8 @@ from typing import Any
 from policygrad import runtime
 from policygrad.algorithms import ALGORITHMS
 from policygrad.envs.vector import TimeStep, VectorEnv
-from policygrad.spaces.actions import RANGES
-from policygrad.training.plan import Plan
+from policygrad.spaces.actions import CONTINUOUS
+from policygrad.training.planning.plan import Plan
 
 NEARLY_ALL = 0.9
 # Workers pay where stepping all the copies takes this long, and this much of the time.
@@ -68,6 +68,8 @@ def _algorithm_that_replays(plan: Plan) -> str | None:
     if actions.counts or not actions.is_bounded or not plan.algorithm.traits.on_policy:
         return None
     replaying = (
-        name for name, kind in ALGORITHMS.items() if not kind.traits.on_policy and RANGES in kind.traits.action_kinds
+        name
+        for name, kind in ALGORITHMS.items()
+        if not kind.traits.on_policy and CONTINUOUS in kind.traits.action_kinds
     )
     return next(replaying, None)

@@ -8,10 +8,10 @@ import jax
 import numpy as np
 
 from policygrad.algorithms import imitation
+from policygrad.algorithms.buffers.base import Buffer
+from policygrad.algorithms.buffers.goal_rewards import Relation
+from policygrad.algorithms.buffers.hindsight import HindsightReplay
 from policygrad.algorithms.state import RATES, Agent, Hyperparams, Report, TrainState
-from policygrad.buffers.base import Buffer
-from policygrad.buffers.goal_rewards import Relation
-from policygrad.buffers.hindsight import HindsightReplay
 from policygrad.collect.acting import as_policy
 from policygrad.collect.compiled import CompiledRunner, check_rollout
 from policygrad.collect.host import HostRunner
@@ -27,15 +27,16 @@ from policygrad.runs.log import Callback, MetricsLog
 from policygrad.runs.policies import made_with
 from policygrad.settings import Decision
 from policygrad.spaces.masks import MASK
-from policygrad.training import draws, imitating, rows, start, transplant
+from policygrad.training import rows, seeding
 from policygrad.training.buffering import open_buffer
 from policygrad.training.callbacks import Training, bound
+from policygrad.training.checkpointing.progress import Progress
+from policygrad.training.checkpointing.replay_store import ReplayStore
+from policygrad.training.checkpointing.saver import Saver
 from policygrad.training.learner import Learner
-from policygrad.training.plan import Plan
-from policygrad.training.progress import Progress
-from policygrad.training.replay_store import ReplayStore
-from policygrad.training.saver import Saver
-from policygrad.training.selection import Best, Evaluation, Selector
+from policygrad.training.planning.plan import Plan
+from policygrad.training.scoring.best_policy import Best, Evaluation, Selector
+from policygrad.training.starting import cloning, first_agent, warm_start
 from policygrad.training.timing import Stopwatch
 
 
@@ -111,11 +112,11 @@ class Trainer:
         progress, settings = self.progress, self.settings
         if not settings.imitate or progress.steps:
             return
-        agent, shown, self._cloning_compile_seconds = imitating.clone(
+        agent, shown, self._cloning_compile_seconds = cloning.clone(
             self.plan, progress.state, self.envs, self.runner.origin
         )
         if isinstance(self.runner, HostRunner):
-            self.runner.restart(draws.reset_seeds(settings, 0))
+            self.runner.restart(seeding.reset_seeds(settings, 0))
         self.buffer.add(shown, 0)
         progress.state = self.algorithm.init(agent, settings.num_envs)
         progress.uses_masks |= MASK in shown.inputs
@@ -139,11 +140,11 @@ class Trainer:
         state = self.progress.state
         if self.progress.updates or not self.settings.start_from:
             return state
-        return state._replace(agent=transplant.acquainted(state.agent, self.task.observations, collected.rollout))
+        return state._replace(agent=warm_start.acquainted(state.agent, self.task.observations, collected.rollout))
 
     def draw(self) -> tuple[Noise, np.random.Generator]:
         """This update's noise, and the generator of the rest of its randomness."""
-        rng = draws.generator(self.settings, draws.UPDATE, self.progress.updates)
+        rng = seeding.generator(self.settings, seeding.UPDATE, self.progress.updates)
         return self.algorithm.noise(self.settings, self._share_done, rng), rng
 
     def sample(self, collected: Collected, rng: np.random.Generator) -> Any:
@@ -183,8 +184,8 @@ class Trainer:
 
     def accept(self, outcome: Outcome) -> dict[str, Any]:
         """Keep an update, and log it."""
-        progress, (rollout, runner_state, figures) = self.progress, outcome.collected
-        episodes = progress.episodes.add(progress.updates, *rollout.outcomes_on_host(), figures)
+        progress, (rollout, runner_state, info_metrics) = self.progress, outcome.collected
+        episodes = progress.episodes.add(progress.updates, *rollout.outcomes_on_host(), info_metrics)
         row = {"update": progress.updates + 1, "steps": outcome.steps, **episodes, **outcome.metrics}
         row |= outcome.evaluation.metrics if outcome.evaluation else {}
         self.log.write(row)
@@ -248,8 +249,8 @@ class Trainer:
         if self.envs is None:
             return CompiledRunner(self.algorithm, self.task, self.settings.num_envs)
         is_centred = self.settings.normalize_observations and not self.plan.uses_hindsight
-        origin = None if is_centred else np.zeros(self.task.observations.numbers)
-        seeds = draws.reset_seeds(self.settings, saved[1]["updates"] if saved else 0)
+        origin = None if is_centred else np.zeros(self.task.observations.vector_size)
+        seeds = seeding.reset_seeds(self.settings, saved[1]["updates"] if saved else 0)
         return HostRunner(self.algorithm, self.envs, seeds, saved[0]["origin"] if saved else origin)
 
     def _progress_of(self, agent: Agent) -> Progress:
@@ -260,13 +261,17 @@ class Trainer:
         return Progress(state, self.runner.initial_state, episodes, self.task.observations.empty(1))
 
     def _begin(self) -> Progress:
-        earlier = start.kept_policy(self.run.path, self.settings)
-        progress = self._progress_of(start.first_agent(self.algorithm, self.settings, self.runner.origin, earlier))
+        earlier = first_agent.kept_policy(self.run.path, self.settings)
+        progress = self._progress_of(
+            first_agent.first_agent(self.algorithm, self.settings, self.runner.origin, earlier)
+        )
         progress.best = Best(progress.state.agent, 0) if earlier else None  # it is scored beside the first candidate
         return progress
 
     def _restore(self, saved: Saved) -> Progress:
-        progress = self._progress_of(start.fresh_agent(self.algorithm, self.settings)).restored(saved, self.algorithm)
+        progress = self._progress_of(first_agent.fresh_agent(self.algorithm, self.settings)).restored(
+            saved, self.algorithm
+        )
         self._replay_store.restore(saved)
         if self.envs is not None:  # a Python environment's state cannot be saved safely
             progress.episodes.restart_episodes()
@@ -280,7 +285,7 @@ class Trainer:
 
     def _restart_if_disturbed(self) -> None:
         if isinstance(self.runner, HostRunner) and self.selector.disturbs_training:
-            self.runner.restart(draws.reset_seeds(self.settings, self.progress.updates))
+            self.runner.restart(seeding.reset_seeds(self.settings, self.progress.updates))
             self.progress.episodes.restart_episodes()
             reason = "no further copy was to be had, so evaluations waited for the training episodes to end"
             self.decide(Decision("eval_env", "the training copies", reason))

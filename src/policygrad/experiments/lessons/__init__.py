@@ -7,7 +7,7 @@ from policygrad.errors import BadInput, suggestion
 from policygrad.experiments.executors import Executor
 from policygrad.experiments.lessons import bugs, gradients, reinforce, settings
 from policygrad.experiments.lessons.classroom import Classroom
-from policygrad.report import figures
+from policygrad.report import plots
 from policygrad.runs.files import write_atomically
 from policygrad.runs.outputs import check_replaceable
 from policygrad.stats import MIN_SEEDS
@@ -38,5 +38,5 @@ def teach(name: str, seeds: int | None, out: Path | None, executor: Executor) ->
     folder = out or Path("runs", f"lesson-{name}")
     check_replaceable(plot := folder / f"{name}.png")
     verdict, table, panels = LESSONS[name](Classroom(folder, executor, seeds))
-    write_atomically(plot, figures.render(panels, size=(6, 4.2)))
+    write_atomically(plot, plots.render(panels, size=(6, 4.2)))
     return {"lesson": name, "claim": claims()[name], "verdict": verdict, "table": table, "plot": plot}

@@ -13,16 +13,17 @@ from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.state import Experience, Hyperparams, TrainState
 from policygrad.arrays import Array, Arrays
 from policygrad.collect.compiled import CompiledRunner
-from policygrad.envs.source import Source
 from policygrad.envs.task import Task
 from policygrad.inference.noise import draw_noise
 from policygrad.metrics.episodes import EpisodeTracker
 from policygrad.networks.actor_critic import ActorCritic, Weights
+from policygrad.provenance.source import Source
 from policygrad.rollout import all_flat, flat
 from policygrad.runs.history import History
 from policygrad.settings import Settings, Traits
-from policygrad.training import draws, start
+from policygrad.training import seeding
 from policygrad.training.learner import Learner
+from policygrad.training.starting import first_agent
 
 SETTINGS = Settings(steps=100_000, rollout_steps=32, critic_lr=3e-3, normalize_observations=False)
 REWARD_SCALE = 0.05
@@ -65,10 +66,13 @@ def train(bug: str, seed: int) -> Result:
     settings, task = SETTINGS.changed(seed=seed), Task.open(Source.of("CartPole-v1"), SETTINGS)
     algorithm = TutorialActorCritic(ActorCritic.build(settings, task.observations, task.actions), False, bug)
     runner, learner = CompiledRunner(algorithm, task, settings.num_envs), Learner(algorithm, settings)
-    state, env_state = algorithm.init(start.fresh_agent(algorithm, settings), settings.num_envs), runner.initial_state
+    state, env_state = (
+        algorithm.init(first_agent.fresh_agent(algorithm, settings), settings.num_envs),
+        runner.initial_state,
+    )
     tracker, history = EpisodeTracker.start(settings.num_envs), History()
     for update, steps in enumerate(range(0, settings.steps, settings.batch_size)):
-        rng = draws.generator(settings, draws.UPDATE, update)
+        rng = seeding.generator(settings, seeding.UPDATE, update)
         noise = draw_noise(rng, task.actions, settings.rollout_steps, settings.num_envs)
         rollout, env_state, _ = runner.collect(state.agent, env_state, noise, rng)
         hyper = Hyperparams.of(algorithm.hyperparams(settings, steps / settings.steps))

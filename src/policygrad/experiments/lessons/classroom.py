@@ -12,9 +12,9 @@ from policygrad.errors import RunFailed
 from policygrad.experiments.executors import Executor
 from policygrad.experiments.reuse import fingerprint
 from policygrad.experiments.trials import folder_name, seed_trials
-from policygrad.report import figures
+from policygrad.report import plots
 from policygrad.runs.groups import Group
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 Curve = tuple[np.ndarray, np.ndarray]
 
@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
     verdict: str
     table: list[list[Any]]
     """The header, then the rows."""
-    panels: list[figures.Panel]
+    panels: list[plots.Panel]
 
 
 @dataclass
@@ -51,21 +51,21 @@ def curves_of(groups: Mapping[str, Group]) -> dict[str, list[Curve]]:
     return {name: [history.curve("return", 60) for history in group.histories] for name, group in groups.items()}
 
 
-def curve_panel(curves: Mapping[str, Sequence[Curve]], title: str) -> figures.Panel:
-    def panel(axes: figures.Axes) -> None:
+def curve_panel(curves: Mapping[str, Sequence[Curve]], title: str) -> plots.Panel:
+    def panel(axes: plots.Axes) -> None:
         for index, (name, seeds) in enumerate(curves.items()):
-            figures.band(axes, seeds, index, name)
-        figures.over_steps(axes, title)
+            plots.band(axes, seeds, index, name)
+        plots.over_steps(axes, title)
         axes.legend()
 
     return panel
 
 
-def dot_panel(values: Mapping[str, Sequence[float]], title: str) -> figures.Panel:
-    def panel(axes: figures.Axes) -> None:
+def dot_panel(values: Mapping[str, Sequence[float]], title: str) -> plots.Panel:
+    def panel(axes: plots.Axes) -> None:
         for index, seeds in enumerate(values.values()):
             places = index + np.linspace(-0.12, 0.12, len(seeds))
-            axes.plot(places, seeds, "o", color=figures.colour(index), alpha=0.7)
+            axes.plot(places, seeds, "o", color=plots.colour(index), alpha=0.7)
             axes.hlines(np.median(seeds), index - 0.25, index + 0.25, color="black")
         axes.set_xticks(range(len(values)), list(values))
         axes.set_title(f"{title} (seeds, and their median)")

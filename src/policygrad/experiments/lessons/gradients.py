@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from policygrad.diagnostics.measure.measure import measure_run
 from policygrad.experiments.lessons.classroom import Classroom, Outcome, dot_panel, judge
-from policygrad.measurement.measure import measure_run
-from policygrad.report import figures, tradeoff
+from policygrad.report import plots, tradeoff
 
 EPISODES = 800
 
@@ -52,14 +52,14 @@ def knobs(room: Classroom) -> Outcome:
     least = ", ".join(f"{result['recommended_lam']:g}" for result in results)
     verdict += f" Policy by policy, the least error is at lambda {least}."
 
-    def by_n(axes: figures.Axes) -> None:
+    def by_n(axes: plots.Axes) -> None:
         steps = [label for label in labels if not label.startswith("GAE")]
         for index, name in enumerate(("variance of an episode", "squared bias")):
             axes.plot(
                 steps,
                 [max(medians[label][1 - index], 0) for label in steps],
                 "o-",
-                color=figures.colour(index),
+                color=plots.colour(index),
                 label=name,
             )
         axes.set_title("n-step: what n trades (median policy)")

@@ -16,8 +16,8 @@ from policygrad.experiments.tuning.record import DEFAULTS, Changes, Record
 from policygrad.experiments.tuning.verdict import judge
 from policygrad.runs import journal
 from policygrad.runs.files import write_atomically, write_json
-from policygrad.training.plan import Plan
-from policygrad.training.start import OBJECT
+from policygrad.training.planning.plan import Plan
+from policygrad.training.starting.first_agent import OBJECT
 
 NO_VERDICT = stats.Comparison("inconclusive", math.nan, (-math.inf, math.inf), (math.nan, math.nan), None, (0, 0))
 FEW_CANDIDATES = 6

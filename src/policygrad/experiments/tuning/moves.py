@@ -2,7 +2,7 @@
 
 from policygrad.algorithms import ALGORITHMS
 from policygrad.experiments.tuning.record import Changes
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 HORIZON, MEMORY, EXPLORATION, LARGER_STEPS = "a longer horizon", "memory", "bolder exploration", "larger steps"
 LONGEST_ROLLOUT = 2048

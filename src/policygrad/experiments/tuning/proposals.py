@@ -13,7 +13,7 @@ from policygrad.experiments.tuning import sampler
 from policygrad.experiments.tuning.moves import CALLED_FOR, moves
 from policygrad.experiments.tuning.record import DEFAULTS, Candidate, Changes, Record
 from policygrad.settings import Settings
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 # A cure may not change what the candidates are compared on.
 NEVER_SEARCHED = frozenset({"steps", "max_episode_steps"})
@@ -105,7 +105,7 @@ class Proposer:
 
     def _is_free(self, name: str, plan: Plan) -> bool:
         ruled_out = {
-            "initial_spread": not plan.task.actions.ranges,
+            "initial_spread": not plan.task.actions.continuous_size,
             "rollout_steps": plan.algorithm.traits.whole_episodes,
             "num_envs": bool(plan.task.num_envs),  # a vector environment has its own
         }

@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from policygrad.collect import evaluate
-from policygrad.doctor.diagnosis import diagnose
+from policygrad.diagnostics.doctor.diagnosis import diagnose
 from policygrad.envs.opening import open_vector_env
+from policygrad.evaluation import evaluate
 from policygrad.experiments.trials import Trial
 from policygrad.experiments.tuning.record import Advice, Outcome
 from policygrad.inference.policy import Policy
-from policygrad.metrics.episodes import mean_figures
+from policygrad.metrics.episodes import mean_info
 from policygrad.runs.checkpoints import read_policy
 from policygrad.runs.files import write_atomically
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.groups import Group
 from policygrad.runs.history import History
 from policygrad.training import jobs
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 FILE = "outcome.json"
 # The shares of a run at which it may be pruned, and its end.
@@ -89,13 +89,13 @@ class TuningTrial(Trial):
                 if self.episodes or sum(played.steps for played in rounds) >= SCORING_SHARE * settings.steps:
                     break
         mean_return = float(np.mean([played.returns for played in rounds]))
-        return signed(settings.best_by, mean_return, mean_figures(x for played in rounds for x in played.figures))
+        return signed(settings.best_by, mean_return, mean_info(x for played in rounds for x in played.info_metrics))
 
 
-def signed(best_by: str, mean_return: float, figures: Mapping[str, float]) -> float | None:
+def signed(best_by: str, mean_return: float, info_metrics: Mapping[str, float]) -> float | None:
     """The figure that `best_by` names, such that higher is better."""
     name = best_by.removeprefix("-")
-    value = mean_return if name == "return" else figures.get(name.removeprefix("info/"), math.nan)
+    value = mean_return if name == "return" else info_metrics.get(name.removeprefix("info/"), math.nan)
     return None if not math.isfinite(value) else value if name == best_by else -value
 
 

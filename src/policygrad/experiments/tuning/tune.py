@@ -24,7 +24,7 @@ from policygrad.experiments.tuning.search import TRIALS, Search, run_path
 from policygrad.runs import inputs
 from policygrad.runs.files import writing
 from policygrad.runs.folder import Busy, check_free
-from policygrad.training.plan import Plan
+from policygrad.training.planning.plan import Plan
 
 # A slow start shows a slow machine, and adds to both of these. A search that was stopped gets the first back, for
 # starting its workers again. The second is kept for the plot and for leaving.

@@ -1,0 +1,188 @@
+"""Faults of the task itself that show in training. No setting cures them, so each comes with a fix to the code.
+
+Where the audit has a check for the same fault, the rule has its name.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from policygrad.diagnostics.doctor.facts import Facts
+from policygrad.diagnostics.doctor.symptom import Symptom
+
+SUCCESS = "is_success"
+REWRITE_REWARD = "Look for a term of the reward that pays for something other than the goal, and remove or shrink it."
+
+
+def incomplete_reset(facts: Facts) -> Symptom | None:
+    """An episode depends on the ones before it"""
+    facts.require_rewards()
+    lengths = facts.history["episode_length"]
+    known = lengths[np.isfinite(lengths)]
+    if len(known) < 4 or known[1:].max() > 1 or known[0] <= 1:
+        return None
+    return Symptom(
+        "Only the first episodes lasted. Every later one ended at its first step, long before a policy could have "
+        "learned to end it.",
+        fix="In `reset`, set everything that `step` changes, such as a count of steps.",
+    )
+
+
+def same_episode(facts: Facts) -> Symptom | None:
+    """Every seed gives the same episode"""
+    facts.require_rewards()
+    scores = facts.summary.get("evaluation", {})
+    if "same_episode" in facts.audit.get("checked", ()) or facts.audit.get("stock") or scores.get("episodes", 0) < 5:
+        return None
+    # Different episodes may well reach one round score, as where each is played perfectly.
+    if scores["greedy_std"] > 1e-12 * abs(scores["greedy"]) or math.isclose(
+        scores["greedy"], round(scores["greedy"], 3)
+    ):
+        return None
+    return Symptom(
+        f"All {scores['episodes']} greedy episodes scored exactly {scores['greedy']:.8g}, though each had its own "
+        "seed. Unless the task is one fixed puzzle, the policy has seen a single case.",
+        problem=False,
+        fix="Pass `seed` on to `super().reset`, and draw each episode's start from `self.np_random`.",
+    )
+
+
+def quitting_pays(facts: Facts) -> Symptom | None:
+    """The policy has learned to fail early"""
+    facts.require_rewards()
+    lengths = facts.stretches("episode_length", 40)
+    if len(lengths) < 4 or f"info/{SUCCESS}" not in facts.history or not facts.beats_random:
+        return None
+    first, last, success = lengths[0], lengths[-3:].mean(), facts.stretches(f"info/{SUCCESS}")[-2:].mean()
+    if last > first / 2 or success > 0.3:
+        return None
+    return Symptom(
+        f"As the return rose, episodes shrank from {first:.3g} steps to {last:.3g}, and {success:.0%} of them succeed.",
+        fix="Charge more for failing than the rest of the episode could cost, or shift the reward per step above zero.",
+    )
+
+
+class Standing(NamedTuple):
+    """How one policy did on the reward, and on a figure that says what is really wanted."""
+
+    who: str
+    earned: float
+    figure: float
+
+
+def reward_misleads(facts: Facts) -> Symptom | None:
+    """The reward pays for something other than the goal"""
+    facts.require_rewards()
+    best_by = facts.settings.get("best_by", "return")
+    goals = {SUCCESS: 1} | ({best_by.partition("/")[2]: -1 if best_by[0] == "-" else 1} if "/" in best_by else {})
+    for name, sign in reversed(goals.items()):
+        if pair := _overtaken_in_training(facts, name, sign) or _overtaken_at_the_end(facts, name, sign):
+            other, last = pair
+            return Symptom(
+                f"The policy earns {last.earned:,.4g}, more than the {other.earned:,.4g} of {other.who}. Yet it does "
+                f"worse on {name}: {last.figure:,.3g} against {other.figure:,.3g}.",
+                fix=REWRITE_REWARD,
+            )
+    return _paid_without_success(facts)
+
+
+def _overtaken_in_training(facts: Facts, name: str, sign: int) -> tuple[Standing, Standing] | None:
+    (steps, series), returns = facts.history.curve(f"info/{name}", 20), facts.history.curve("return", 20)
+    if len(series) < 8:
+        return None
+    earned, late = np.interp(steps, *returns), slice(-len(series) // 4, None)
+    last = Standing("", earned[late].mean(), series[late].mean())
+    noise = max(np.median(abs(np.diff(series))), series[late].std())
+    if name == SUCCESS:
+        noise = max(noise, 0.5 / math.sqrt(facts.history.episode_counts().sum() / len(series)) / 2, 0.02)
+    poorer = np.flatnonzero(earned < last.earned - 2 * facts.curve_noise)
+    if not len(poorer):
+        return None
+    at = poorer[np.argmax(sign * series[poorer])]
+    if sign * (series[at] - last.figure) <= max(4 * noise, 0.1 * np.ptp(series)):
+        return None
+    return Standing(f"the one near step {float(f'{steps[at]:.2g}'):,.0f}", earned[at], series[at]), last
+
+
+def _overtaken_at_the_end(facts: Facts, name: str, sign: int) -> tuple[Standing, Standing] | None:
+    """Against the other policies that played the closing episodes."""
+    scores = facts.summary.get("evaluation", {})
+    for key, who in {"controller": "the controller", "random": "a random one"}.items():
+        if name not in scores.get("info", {}) or name not in scores.get(f"{key}_info", {}):
+            continue
+        other = Standing(who, scores[key], scores[f"{key}_info"][name])
+        last = Standing("", scores["greedy"], scores["info"][name])
+        # The figure's own spread is not recorded, so a clear gap is asked of it.
+        margin = (
+            1.4 / math.sqrt(scores["episodes"]) if name == SUCCESS else 0.3 * max(abs(other.figure), abs(last.figure))
+        )
+        if last.earned - other.earned > 2 * facts.error("greedy") and sign * (other.figure - last.figure) > margin:
+            return other, last
+    return None
+
+
+def _paid_without_success(facts: Facts) -> Symptom | None:
+    success = facts.stretches(f"info/{SUCCESS}")
+    if len(success) < 8 or not facts.beats_random or facts.rise or facts.gain < facts.scores["random_std"]:
+        return None
+    if (share := success[-3:].mean()) > 0.2 or facts.success > 0.3:
+        return None
+    return Symptom(
+        f"The return rose from {facts.scores['random']:,.4g} to {facts.curve[-1]:,.4g} and levelled off, yet "
+        f"{share:.0%} of episodes succeed. It is paid without reaching the goal: either that pays better, or "
+        "something keeps it from the goal.",
+        faint=True,
+        fix=REWRITE_REWARD,
+    )
+
+
+def overfitting(facts: Facts) -> Symptom | None:
+    """The policy is fitted to its training episodes"""
+    facts.require_rewards()
+    seen, unseen = facts.summary.get("evaluation"), facts.summary.get("held_out")
+    if not (seen and unseen and facts.beats_random):
+        return None
+    # A held-out task may simply pay less, and then a random policy or the controller earns less there too.
+    gap, gain = seen["greedy"] - unseen["greedy"], seen["greedy"] - seen["random"]
+    gap -= max(0, *(seen[name] - unseen[name] for name in ("random", "controller") if name in seen and name in unseen))
+    error = math.hypot(seen["greedy_std"], unseen["greedy_std"]) / math.sqrt(seen["episodes"])
+    scored = f"It scores {seen['greedy']:,.4g} where it trained and {unseen['greedy']:,.4g} on the held-out environment"
+    fix = "Train on more data, or on more varied starts."
+    if unseen["best_greedy"] > unseen["greedy"] + error:
+        fix += f" Until then, `--best` gives the policy of step {unseen['best_step']:,}, which held up better."
+    # One stretch of data pays more than another by luck, about as much as one episode does.
+    if gap > max(2 * error, 0.05 * gain, seen["greedy_std"]):
+        return Symptom(
+            f"{scored}, where a random policy scores {seen['random']:,.4g} and {unseen['random']:,.4g}. A part of "
+            "what it learned holds only for the training episodes, unless the held-out ones are harder.",
+            fix=fix,
+        )
+    # On little data the gap is the luck of that data, and may have either sign. Repeats show the cause itself.
+    cases, other_cases = (scores.get("distinct_episodes", scores["episodes"]) for scores in (seen, unseen))
+    if 2 * cases <= other_cases >= cases + 4:
+        return Symptom(
+            f"{scored}. Of {seen['episodes']} training episodes with different seeds, only {cases} differed, against "
+            f"{other_cases} there. It has met the same few again and again, so their score says little about new ones.",
+            fix=fix,
+        )
+    if 4 * seen["greedy_std"] < unseen["greedy_std"] > 0.05 * gain:
+        return Symptom(
+            f"{scored}. Its returns vary by {seen['greedy_std']:.2g} in training and by {unseen['greedy_std']:.2g} "
+            "there, so it has met far fewer cases than there are, and the training score says little about new ones.",
+            problem=False,
+            fix=fix,
+        )
+    return None
+
+
+def seldom_succeeds(facts: Facts) -> Symptom | None:
+    """Most episodes fail"""
+    facts.require_rewards()
+    if not facts.success < 0.5 or facts.rise or not facts.beats_random:
+        return None
+    return Symptom(
+        f"The return has levelled off, and {facts.success:.0%} of {facts.scores['episodes']} greedy episodes succeed.",
+        problem=False,
+        fix="If more can succeed, check that the observation shows the goal, and that the reward leads to it.",
+    )

@@ -1,0 +1,1 @@
+"""Play whole episodes on the real environment, with a policy or the user's own rule."""

@@ -1,0 +1,1 @@
+"""Find the user's code, decide whether a run may name it, and tell whether it has changed."""

@@ -1,0 +1,1 @@
+"""Turn a JAX function into the stored graph, which `inference` runs without JAX."""

@@ -1,0 +1,1 @@
+"""What a run saves while it trains, and when."""

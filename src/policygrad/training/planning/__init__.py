@@ -1,0 +1,1 @@
+"""From what the user asked for to checked settings, an environment and an algorithm."""
