@@ -85,6 +85,8 @@ class Settings(BaseModel):
 
     algo: Annotated[str, AnyCase] = "ppo"
     """The algorithm: reinforce, a2c, ppo, trpo, dqn or sac."""
+    algo_args: Arguments = {}
+    """The settings of an algorithm of your own, as plain data."""
     steps: Annotated[Size, Field(le=10**12)] = 200_000
     """Environment steps to train for. The last update is completed."""
     seed: Annotated[Count, Field(ge=0, lt=2**63)] = 0
