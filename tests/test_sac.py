@@ -91,7 +91,7 @@ def test_the_density_of_a_squashed_action_sums_to_one(mean, spread):
 
 
 @pytest.mark.slow
-def test_a_stopped_run_resumes_to_the_same_weights_from_replay_segments(monkeypatch):
+def test_a_stopped_run_resumes_to_the_same_agent_from_replay_segments(monkeypatch):
     monkeypatch.setattr("policygrad.training.checkpointing.replay_store.SEGMENT_BYTES", 2000)
     settings = SMALL | {"steps": 1280, "replay_size": 500}
     policygrad.train("Pendulum-v1", out="whole", **settings)

@@ -1,5 +1,6 @@
 """The errors that users are meant to read: each names a cause and a cure."""
 
+import contextlib
 import difflib
 import importlib
 import logging
@@ -7,7 +8,10 @@ import platform
 import re
 import shlex
 import signal
-from collections.abc import Iterable
+import sysconfig
+import traceback
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from types import ModuleType
 
 log = logging.getLogger("policygrad")
@@ -27,6 +31,10 @@ class RunFailed(PolicygradError, RuntimeError):
 
 class EnvironmentFault(RunFailed):
     """The environment broke its contract or raised an exception."""
+
+    def __init__(self, message: str = "", at_first_step: bool = False) -> None:
+        super().__init__(message)
+        self.at_first_step = at_first_step
 
 
 class Interrupted(KeyboardInterrupt):
@@ -66,6 +74,18 @@ def shell(*words: object) -> str:
 def describe(error: BaseException) -> str:
     """Someone else's exception on one line."""
     return " ".join(f"{type(error).__name__}: {error}".split())[:400]
+
+
+@contextlib.contextmanager
+def blamed_on_user(what_failed: str) -> Iterator[None]:
+    """An exception in here becomes one line, which ends with the last place in the user's own files that it passed."""
+    try:
+        yield
+    except Exception as error:
+        libraries = str(Path(__file__).parent), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")
+        frames = [each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(libraries)]
+        place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+        raise BadInput(f"{what_failed}{place}: {describe(error)}") from error
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -23,7 +23,8 @@ class Rollout(NamedTuple):
     terminated: Array
     truncated: Array
     valid: Array
-    """False on the padding after an episode, when whole episodes are collected."""
+    """False for padding after a whole episode, and for a step that a vector environment spends on a reset. Such a
+    step has no reward, counts as terminated, and is not learned from."""
     final_inputs: Arrays
     """`[slot, ...]`: what steps led to at the end of an episode, before the reset, and at the end of the window."""
     final_slot: Array

@@ -17,8 +17,6 @@ CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
-# This pass shares large loops among threads. Where two programs run at once, it only moves data between the cores.
-LOOP_SHARING = "cpu-parallel-task-assigner"
 # A rollout of few environments becomes one kernel, in place of twenty per step. `jit` cannot pass this option.
 SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=65536"
 MOST_THREADS = 4
@@ -110,13 +108,11 @@ def precisely() -> Iterator[None]:
         yield
 
 
-def jit(function: Callable[..., Any], share_loops: bool = True) -> Any:
-    on_cpu, options = platform() == "cpu", dict(CPU_OPTIONS)
+def jit(function: Callable[..., Any]) -> Any:
+    options = CPU_OPTIONS if platform() == "cpu" else None
     import jax
 
-    if not share_loops:
-        options["xla_disable_hlo_passes"] += f",{LOOP_SHARING}"
-    return jax.jit(precisely()(function), compiler_options=options if on_cpu else None)
+    return jax.jit(precisely()(function), compiler_options=options)
 
 
 @contextlib.contextmanager

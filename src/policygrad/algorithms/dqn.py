@@ -4,86 +4,89 @@ An action's value is the critic's output plus the actor's advantage for it, whic
 """
 
 from dataclasses import dataclass
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from policygrad import estimators
-from policygrad.algorithms import optim
+from policygrad.algorithms import losses
+from policygrad.algorithms.base import Algorithm, repeat
 from policygrad.algorithms.buffers.replay import Transitions
-from policygrad.algorithms.cloning import SLIP_CHANCE, DemoBatch, margin_loss
-from policygrad.algorithms.off_policy import OffPolicy
-from policygrad.algorithms.state import Agent, Experience, Hyperparams, TrainState
+from policygrad.algorithms.hyperparams import Hyperparams
+from policygrad.algorithms.off_policy import polyak_update, scale_for_rare_rewards, target_agent
+from policygrad.algorithms.state import Experience, TrainState, Update
 from policygrad.arrays import Array, Arrays
-from policygrad.networks.actor_critic import Outputs, Weights
+from policygrad.inference.noise import Generator, Noise, draw_noise
+from policygrad.networks.actor_critic import Agent, Outputs
 from policygrad.networks.normalizer import Statistics
-from policygrad.settings import Settings, Traits
+from policygrad.settings import Traits
+from policygrad.settings.traits import REPLAY
 from policygrad.spaces.actions import DISCRETE
 
-SETTINGS = (
-    "actor_lr n_steps minibatch_size replay_size gradient_steps target_rate hindsight epsilon exploration_fraction"
-)
 # By how much a teacher's choice should lead the others, in units of `reward_scale`.
 MARGIN = 0.1
 
 
-@dataclass(frozen=True)
-class DQN(OffPolicy):
-    traits = Traits(frozenset(SETTINGS.split()), on_policy=False, action_kinds=(DISCRETE,))
+@dataclass(frozen=True, kw_only=True)
+class DQN(Algorithm):
+    family = "dqn"
+    traits = Traits(REPLAY | {"epsilon", "exploration_fraction"}, on_policy=False, action_kinds=(DISCRETE,))
+    n_steps: int
     hindsight: bool
 
-    def hyperparams(self, settings: Settings, progress: float) -> dict[str, float]:
-        shared = super().hyperparams(settings, progress)
-        return shared | {"critic_lr": shared["actor_lr"]}
+    def own_state(self, agent: Agent) -> dict[str, Any]:
+        return {"target": agent.params}
 
-    def epsilon(self, settings: Settings, progress: float) -> float:
-        remaining = max(0, 1 - progress / settings.exploration_fraction)
-        first = max(SLIP_CHANCE, settings.epsilon) if self.imitates else 1
-        return settings.epsilon + (first - settings.epsilon) * remaining
+    def update(self, state: TrainState, experience: Experience, key: jax.Array, hyper: Hyperparams) -> Update:
+        hyper = hyper | {"critic_lr": hyper["actor_lr"]}
 
-    def reward_scale(self, statistics: Statistics) -> Array:
-        """Hindsight replays a reward often that the real steps have hardly met."""
-        return self.unit_for_rare_rewards(statistics) if self.hindsight else super().reward_scale(statistics)
-
-    def act(self, weights: Weights, inputs: Arrays, noise: Arrays) -> tuple[Arrays, Arrays, Arrays]:
-        actions, memory, _ = super().act(weights, inputs, noise)
-        return actions, memory, {}
-
-    def value(self, weights: Weights, inputs: Arrays) -> Array:
-        """That of the best legal action."""
-        outputs = self.network.apply(weights, inputs)
-        return action_values(outputs, outputs.heads["logits"].argmax(axis=2))
-
-    def imitation_loss(self, weights: Weights, lesson: DemoBatch, length: int) -> Array:
-        outputs = self.network.apply(weights, lesson.inputs)
-        errors = (action_values(outputs, lesson.taken[DISCRETE]) - lesson.targets) ** 2 / 2
-        return (errors + margin_loss(outputs.heads["logits"], lesson.wanted[DISCRETE], MARGIN)).mean()
-
-    def update(
-        self, state: TrainState, experience: Experience, samples: Transitions, hyper: Hyperparams
-    ) -> tuple[TrainState, Array, Arrays]:
         def step(state: TrainState, batch: Transitions) -> tuple[TrainState, Arrays]:
             # The learned network picks the next action and the target network values it, which is double Q-learning.
             picks = self._best_choices(state.agent, batch.next_inputs)
-            later = self.network.apply(self.weights(self.kept(state, "target")), batch.next_inputs)
-            td_targets = batch.rewards / experience.reward_scale + batch.discounts * action_values(later, picks)
+            later = self.network.apply(target_agent(state), batch.next_inputs)
+            targets = batch.rewards / experience.reward_scale + batch.discounts * action_values(later, picks)
 
-            def loss(weights: Weights) -> Array:
-                outputs = self.network.apply(weights, batch.inputs)
-                errors = (action_values(outputs, batch.actions[DISCRETE]) - td_targets) ** 2 / 2
-                if self.imitates:
-                    cloned = self._best_choices(self.kept(state, "clone"), batch.inputs)
-                    errors += hyper["anchor"] * margin_loss(outputs.heads["logits"], cloned, MARGIN)
+            def loss(agent: Agent) -> Array:
+                outputs = self.network.apply(agent, batch.inputs)
+                errors = losses.value_error(action_values(outputs, batch.actions[DISCRETE]), targets)
+                if experience.teacher:
+                    taught = self._best_choices(experience.teacher, batch.inputs)
+                    errors += hyper["anchor"] * losses.margin(outputs.heads["logits"], taught, MARGIN)
                 return errors.mean()
 
-            state, norms = optim.step(loss, self.network, state, hyper)
-            return self.follow(state, hyper), norms
+            state, norms = self.gradient_step(loss, state, hyper)
+            return polyak_update(state, hyper["target_rate"]), norms
 
-        state, norms = optim.repeat(step, state, samples)
-        return state, estimators.n_step(*experience.series, hyper["gamma"], self.n_steps), norms
+        state, norms = repeat(step, state, experience.replayed)
+        advantages = estimators.n_step(*experience.series, hyper["gamma"], self.n_steps)
+        return state, advantages, norms | {"critic_lr": hyper["critic_lr"]}
+
+    def noise(self, rng: Generator, steps: int, num_envs: int, hyper: Hyperparams) -> Noise:
+        return draw_noise(rng, self.network.actions, steps, num_envs, hyper["epsilon"], self.noise_correlation)
+
+    def act(self, agent: Agent, inputs: Arrays, noise: Arrays) -> tuple[Arrays, Arrays, Arrays]:
+        actions, memory, _ = super().act(agent, inputs, noise)
+        return actions, memory, {}
+
+    def value(self, agent: Agent, inputs: Arrays) -> Array:
+        """That of the best legal action."""
+        outputs = self.network.apply(agent, inputs)
+        return action_values(outputs, outputs.heads["logits"].argmax(axis=2))
+
+    def reward_scale(self, statistics: Statistics) -> Array:
+        """Hindsight often replays a reward that the real steps have hardly met."""
+        is_rare = self.hindsight and self.normalize_rewards
+        return scale_for_rare_rewards(statistics) if is_rare else super().reward_scale(statistics)
+
+    def imitation_loss(self, agent: Agent, demos: losses.DemoBatch, length: int) -> Array:
+        outputs = self.network.apply(agent, demos.inputs)
+        errors = losses.value_error(action_values(outputs, demos.taken[DISCRETE]), demos.targets)
+        return (errors + losses.margin(outputs.heads["logits"], demos.wanted[DISCRETE], MARGIN)).mean()
 
     def _best_choices(self, agent: Agent, inputs: Arrays) -> Array:
-        return self.network.apply(self.weights(agent), inputs).heads["logits"].argmax(axis=2)
+        return self.network.apply(agent, inputs).heads["logits"].argmax(axis=2)
 
 
 def action_values(outputs: Outputs, choices: Array) -> Array:

@@ -1,129 +1,54 @@
 """What an update is given, and what it gives back."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-import numpy as np
+import optax
 
+from policygrad.algorithms.buffers.replay import Transitions
 from policygrad.arrays import Array, Arrays
-from policygrad.networks.actor_critic import FlatParams
-from policygrad.networks.distributions import Distribution
-from policygrad.networks.normalizer import Statistics
+from policygrad.networks.actor_critic import Agent
 from policygrad.rollout import Rollout
-
-MAX_LOG_RATIO = 20  # after a wild step the ratio would overflow, and take the run with it
-
-RATES = ("actor_lr", "critic_lr")
-
-
-class Agent(NamedTuple):
-    """All that it takes to act."""
-
-    params: FlatParams
-    statistics: Statistics
-
-
-class AdamState(NamedTuple):
-    steps: Array
-    mean: FlatParams
-    """Of recent gradients."""
-    square: FlatParams
 
 
 class TrainState(NamedTuple):
     agent: Agent
-    optimizer: AdamState
+    optimizer: dict[str, optax.OptState]
+    """For the `actor` and for the `critic`."""
     running_returns: Array
-    """`[env]`: the discounted sum of rewards so far, whose size is the reward's unit."""
-    own: dict[str, Array | FlatParams]
-    """What one algorithm alone keeps, such as a target network. The names are its keys in a checkpoint."""
+    """`[env]`: the discounted sum of rewards so far, whose size gives the reward scale."""
+    own: dict[str, Any]
+    """What the algorithm and its parts keep, such as a target network."""
 
-    def with_params(self, params: FlatParams) -> "TrainState":
-        return self._replace(agent=self.agent._replace(params=params))
+    def with_params(self, changed: Arrays) -> "TrainState":
+        return self._replace(agent=self.agent._replace(params=self.agent.params | changed))
 
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Scalars:
-    """Named numbers in one array, which enters and leaves a compiled program faster than many."""
-
-    values: Array
-    names: tuple[str, ...] = field(metadata={"static": True})
-
-    @classmethod
-    def of(cls, numbers: Mapping[str, float | Array], xp: ModuleType = np) -> "Scalars":
-        return cls(xp.array(list(numbers.values()), np.float32), tuple(numbers))
-
-    def __getitem__(self, name: str) -> Array:
-        return self.values[self.names.index(name)]
-
-    def replaced(self, name: str, value: Array) -> "Scalars":
-        return Scalars(jnp.asarray(self.values).at[self.names.index(name)].set(value), self.names)
-
-    def to_dict(self) -> dict[str, float]:
-        return dict(zip(self.names, np.asarray(self.values).tolist()))
-
-
-Hyperparams = Scalars
-"""The plain numbers of one update. A new value compiles nothing."""
+    def with_own(self, **changed: Any) -> "TrainState":
+        return self._replace(own=self.own | changed)
 
 
 class Experience(NamedTuple):
-    """A rollout as the critic sees it. Rewards and values are `[time, env]`, in units of `reward_scale`."""
+    """A rollout with the critic's values. Rewards and values are `[time, env]`, divided by `reward_scale`."""
 
     rollout: Rollout
+    rewards: Array
     values: Array
     next_values: Array
+    """Of what each step led to, before any reset."""
     reward_scale: Array
     behaviour: Agent
-    """The agent that collected it, whose statistics have not yet counted it in."""
+    """The agent that collected it, whose statistics do not include it yet."""
+    replayed: Transitions | None = None
+    """For an off-policy algorithm: a minibatch for each gradient step, with raw rewards."""
+    bonus: Array | None = None
+    """What a part adds to the actor's advantages, in units of their standard deviation."""
+    teacher: Agent | None = None
+    """A policy that an off-policy algorithm should stay near, with the weight `hyper["anchor"]`."""
 
     @property
     def series(self) -> tuple[Array, Array, Array, Array, Array]:
-        """The arguments that the estimators begin with."""
-        return self.rollout.rewards, self.values, self.next_values, self.rollout.terminated, self.rollout.truncated
+        """The arguments that the functions of `policygrad.estimators` begin with."""
+        return self.rewards, self.values, self.next_values, self.rollout.terminated, self.rollout.truncated
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Batch:
-    """Samples ready for a loss, `[sample, ...]`. They are `length` steps of several sequences, time first."""
-
-    inputs: Arrays
-    actions: Arrays
-    extras: Arrays
-    log_probs: Array
-    """Under the policy that acted, with the normaliser as it was then."""
-    advantages: Array
-    targets: Array
-    sample_weights: Array | None
-    """Each sample's share of the loss, where they differ."""
-    length: int = field(metadata={"static": True})
-
-    def average(self, per_sample: Array) -> Array:
-        return per_sample.mean() if self.sample_weights is None else self.sample_weights @ per_sample
-
-    def importance_ratio(self, distribution: Distribution) -> Array:
-        """How much likelier each action is now than when it was taken."""
-        log_probs = distribution.given(self.extras).log_prob(self.actions)
-        return jnp.exp(jnp.minimum(log_probs - self.log_probs, MAX_LOG_RATIO))
-
-    def take(self, indices: Array) -> "Batch":
-        """The samples `indices[time, sequence]`."""
-
-        def rows(array: jax.Array) -> jax.Array:
-            return array.at[indices.ravel()].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-        return Batch(**vars(jax.tree.map(rows, self)) | {"length": len(indices)})
-
-
-class Report(NamedTuple):
-    """An update's raw material for metrics."""
-
-    scalars: Scalars
-    series: Array
-    """`[4, time, env]`, in the environment's units: values, one-step returns, whole returns and raw advantages."""
+Update = tuple[TrainState, Array, Arrays]
+"""The new state, the raw advantages `[time, env]`, and named metrics."""

@@ -15,7 +15,7 @@ from policygrad.envs.records import recorded_source
 from policygrad.errors import BadInput, RunFailed
 from policygrad.inference.policy import Policy
 from policygrad.provenance.addresses import check_arguments, is_own, run_around
-from policygrad.provenance.named_code import BUILT_IN, SETTINGS
+from policygrad.provenance.named_code import SETTINGS, names_code
 from policygrad.report.curve import write_curve
 from policygrad.runs.folder import RunFolder, RunPath, is_run
 from policygrad.runs.history import History
@@ -147,7 +147,7 @@ def read_settings(file: Path, vouched: bool = False) -> dict[str, Any]:
     config = read_config(file)
     keys = ["env", *([] if vouched else [*SETTINGS, "eval_env_args"])]
     for key in keys if run_around(file.resolve()) else ():
-        if config.get(key) not in (None, {}, *BUILT_IN["network"]):
+        if config.get(key) and names_code(key, config[key]):
             raise BadInput(f"{file} lies in a run folder, so it may not choose the code to run. Remove its {key} line.")
     return config
 
@@ -167,7 +167,7 @@ def _watching(callback: Callback | None, progress: bool) -> Iterator[jobs.Watche
     watched: list[tuple[RunFolder, History]] = []
     with contextlib.ExitStack() as stack:
 
-        def watchers(run: RunFolder) -> tuple[list[Callback], Callable[[int, int], None]]:
+        def watchers(run: RunFolder) -> tuple[list[Callback], Callable[[int, int], None], Callback | None]:
             watch = Watch(run, show_finding)
             watched.append((run, watch.history))
             for line in in_words(run.info["decided"]) if progress and is_watched() else ():
@@ -182,7 +182,7 @@ def _watching(callback: Callback | None, progress: bool) -> Iterator[jobs.Watche
             def show_closing(done: int, total: int) -> None:
                 advance(run.settings.steps, run.settings.steps, f"evaluating: {done} of {total} episodes")
 
-            return [watch, show, *([callback] if callback else [])], show_closing
+            return [watch, show], show_closing, callback
 
         try:
             yield watchers

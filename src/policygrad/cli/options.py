@@ -22,9 +22,10 @@ CONTEXT = {
 }
 SWITCH = "[true|false]"
 TRUTH_VALUES = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0")
-ENV_ARGUMENTS = {
+ARGUMENTS = {
     "env_args": "An argument for the environment.",
     "eval_env_args": "An argument for the evaluation environment.",
+    "algo_args": "A setting of your own algorithm.",
 }
 Function = Callable[..., Any]
 
@@ -55,7 +56,7 @@ def settings(function: Function) -> Function:
     def gather(**arguments: Any) -> Any:
         given = {name: value for name in Settings.model_fields if (value := arguments.pop(name)) is not None}
         given |= {name: False for name in switches if arguments.pop(f"no_{name}")}
-        for name in ENV_ARGUMENTS:
+        for name in ARGUMENTS:
             one_by_one = env_arguments(arguments.pop(name.removesuffix("s")), name)
             if name in given:
                 given[name] = literal(given[name])
@@ -69,8 +70,8 @@ def settings(function: Function) -> Function:
             click.option(f"--no-{flag[2:]}", is_flag=True, hidden=True)(gather)
             click.option(flag, metavar=SWITCH, help=field.description)(gather)
         else:
-            click.option(flag, metavar="JSON" if name in ENV_ARGUMENTS else "VALUE", help=field.description)(gather)
-    for name, meaning in reversed(ENV_ARGUMENTS.items()):
+            click.option(flag, metavar="JSON" if name in ARGUMENTS else "VALUE", help=field.description)(gather)
+    for name, meaning in reversed(ARGUMENTS.items()):
         click.option(_singular_flag(name), multiple=True, metavar="NAME=VALUE", help=meaning)(gather)
     return gather
 

@@ -1,1 +1,1 @@
-"""A policy and environments in, and experience or scores out. `runner.py` has the signature of both back ends."""
+"""Sources of experience: Python environments on the host, compiled ones, and a teacher's demonstrations."""

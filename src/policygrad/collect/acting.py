@@ -1,19 +1,18 @@
 """An algorithm's way of acting, traced into graphs for NumPy or compiled for the host's environments."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from policygrad.algorithms.base import Algorithm
-from policygrad.algorithms.state import Agent
-from policygrad.arrays import Arrays, HostArrays
+from policygrad.arrays import Array, Arrays, HostArrays
 from policygrad.compilation.program import Program
 from policygrad.inference.graph import Graph
 from policygrad.inference.interpreter import Interpreter
 from policygrad.inference.noise import no_noise
 from policygrad.inference.policy import Policy
-from policygrad.networks.actor_critic import Weights
+from policygrad.networks.actor_critic import Agent
 from policygrad.networks.encoders import UserEncoder
 from policygrad.networks.normalizer import RunningMeanStd, empty_statistics
 from policygrad.spaces.masks import MASK
@@ -23,24 +22,26 @@ EXTRA = "extra."
 Act = Callable[[HostArrays], HostArrays]
 
 
-def named_weights(algorithm: Algorithm, agent: Agent) -> HostArrays:
+def named_weights(agent: Agent) -> HostArrays:
     """An agent under the names that graphs and stored files use."""
-    params = algorithm.network.unpack(type(agent.params)(*map(np.asarray, agent.params)))
     statistics = {
         f"statistics.{name}.{field}": array
         for name, stats in agent.statistics.items()
         for field, array in stats._asdict().items()
     }
-    return {name: np.asarray(array) for name, array in (params | statistics).items()}
+    return {name: np.asarray(array) for name, array in sorted((agent.params | statistics).items())}
 
 
-def agent_from(algorithm: Algorithm, named: HostArrays) -> Agent:
-    weights = weights_from(algorithm, dict(named))
-    return Agent(algorithm.network.pack(weights.params), weights.statistics)
+def agent_from(algorithm: Algorithm, named: Mapping[str, Array]) -> Agent:
+    statistics = {
+        name: RunningMeanStd(*(named[f"statistics.{name}.{field}"] for field in RunningMeanStd._fields))
+        for name in empty_statistics(algorithm.network.observations)
+    }
+    return Agent({name: named[name] for name in algorithm.network.parameters}, statistics)
 
 
 def as_policy(algorithm: Algorithm, agent: Agent, origin: np.ndarray, epsilon: float | None = None) -> Policy:
-    network, weights = algorithm.network, named_weights(algorithm, agent)
+    network, weights = algorithm.network, named_weights(agent)
     graph, memory = policy_graph(algorithm), _as_floats(network.initial_memory())
     return Policy(network.observations, network.actions, graph, weights, origin, memory, epsilon=epsilon)
 
@@ -53,9 +54,9 @@ def policy_graph(algorithm: Algorithm) -> Graph:
 
 
 def policy_outputs(algorithm: Algorithm, named: Arrays, inputs: Arrays) -> Arrays:
-    weights = weights_from(algorithm, named)
-    actions, memory, _ = algorithm.act(weights, inputs, inputs)
-    value = algorithm.value(weights, inputs) * algorithm.reward_scale(weights.statistics)
+    agent = agent_from(algorithm, named)
+    actions, memory, _ = algorithm.act(agent, inputs, inputs)
+    value = algorithm.value(agent, inputs) * algorithm.reward_scale(agent.statistics)
     return actions | memory | {"value": value}
 
 
@@ -65,44 +66,32 @@ class HostActing:
     def __init__(self, algorithm: Algorithm) -> None:
         self._algorithm, network = algorithm, algorithm.network
         compiled = network.observations.images or isinstance(network.encoder, UserEncoder)
-        self.program = Program(_act_for_agent, algorithm) if compiled else None
+        self.program = Program(_act, algorithm) if compiled else None
 
     def bind(self, agent: Agent, masked: bool, batch: int = 1) -> Act:
         """From `batch` rows of inputs and noise to the actions, the next memory, and extras prefixed with `EXTRA`."""
         if (program := self.program) is None:
-            return _numpy_runner(self._algorithm, masked).bind(named_weights(self._algorithm, agent), batch)
+            return _numpy_runner(self._algorithm, masked).bind(named_weights(agent), batch)
         return lambda inputs: {name: np.asarray(x) for name, x in program(agent, inputs, variant=masked).items()}
 
 
 @functools.lru_cache(maxsize=32)
 def _numpy_runner(algorithm: Algorithm, masked: bool) -> Interpreter:
     def act(named: Arrays, inputs: Arrays) -> Arrays:
-        return _act(algorithm, weights_from(algorithm, named), inputs)
+        return _act(algorithm, agent_from(algorithm, named), inputs)
 
     return Interpreter(trace(act, _weight_shapes(algorithm), _input_shapes(algorithm, masked)))
 
 
-def _act(algorithm: Algorithm, weights: Weights, inputs: Arrays) -> Arrays:
-    actions, memory, extras = algorithm.act(weights, inputs, inputs)
+def _act(algorithm: Algorithm, agent: Agent, inputs: Arrays) -> Arrays:
+    actions, memory, extras = algorithm.act(agent, inputs, inputs)
     return actions | memory | {EXTRA + name: extra for name, extra in extras.items()}
-
-
-def _act_for_agent(algorithm: Algorithm, agent: Agent, inputs: Arrays) -> Arrays:
-    return _act(algorithm, algorithm.weights(agent), inputs)
-
-
-def weights_from(algorithm: Algorithm, named: Arrays) -> Weights:
-    statistics = {
-        name: RunningMeanStd(*(named[f"statistics.{name}.{field}"] for field in RunningMeanStd._fields))
-        for name in empty_statistics(algorithm.network.observations)
-    }
-    return Weights({name: named[name] for name in algorithm.network.parameters}, statistics)
 
 
 def _weight_shapes(algorithm: Algorithm) -> HostArrays:
     network = algorithm.network
     zeros = {name: np.zeros(parameter.shape, np.float32) for name, parameter in network.parameters.items()}
-    return named_weights(algorithm, Agent(network.pack(zeros), empty_statistics(network.observations)))
+    return named_weights(Agent(dict(zeros), empty_statistics(network.observations)))
 
 
 def _input_shapes(algorithm: Algorithm, masked: bool) -> HostArrays:

@@ -2,23 +2,24 @@
 
 import math
 from collections.abc import Sequence
+from time import perf_counter
 
 import numpy as np
 
 from policygrad.algorithms.base import Algorithm
-from policygrad.algorithms.state import Agent
 from policygrad.arrays import Arrays, HostArrays
 from policygrad.collect.acting import EXTRA, HostActing
-from policygrad.collect.backlog import Backlog, Step
 from policygrad.collect.recording import Recording
 from policygrad.collect.runner import Collected
 from policygrad.envs.adapters.gymnasium_vector import LockstepVectorEnv
 from policygrad.envs.vector import VectorEnv
 from policygrad.inference.noise import Noise
+from policygrad.metrics.episodes import EpisodeCounter, InfoMetrics
+from policygrad.networks.actor_critic import Agent
 from policygrad.rollout import GOES_ON, Rollout
 from policygrad.spaces.actions import CONTINUOUS, DISCRETE
 from policygrad.spaces.masks import MASK
-from policygrad.spaces.observations import VECTOR, centred
+from policygrad.spaces.observations import VECTOR
 
 # Each new shape compiles anew. So final inputs get room for one step in this many, or else for every step.
 STEPS_PER_FINAL = 8
@@ -32,7 +33,7 @@ class HostRunner:
         """Without an `origin`, the first observation becomes it."""
         self._algorithm, self._envs, self._acting = algorithm, envs, HostActing(algorithm)
         self._spec, self._actions = algorithm.network.observations, algorithm.network.actions
-        self._roomy = False
+        self._roomy, self.env_seconds = False, 0.0
         self.restart(seeds)
         self.origin = self._observations.get(VECTOR, np.zeros((1, 0)))[0].copy() if origin is None else origin
 
@@ -43,21 +44,29 @@ class HostRunner:
     def restart(self, seeds: Sequence[int]) -> None:
         """Begin new episodes in the first `len(seeds)` copies, and let the others rest."""
         self._observations, self._playing = self._envs.reset(seeds).observations, range(len(seeds))
-        self._backlog = Backlog(self._envs.num_envs, self._actions.all_legal)
+        self._episodes = EpisodeCounter(self._envs.num_envs)
         empty = self._algorithm.network.initial_memory()
         self._memory = {name: np.zeros((self._envs.num_envs, *like.shape), like.dtype) for name, like in empty.items()}
 
-    def collect(self, agent: Agent, state: object, noise: Noise, rng: np.random.Generator) -> Collected:
+    def collect(self, agent: Agent, env_state: None, noise: Noise, rng: np.random.Generator) -> Collected:
         whole_episodes = self._algorithm.traits.whole_episodes
-        if whole_episodes and isinstance(self._envs, LockstepVectorEnv):
-            return self._play_from_reset(agent, noise, rng)
-        return self.play(agent, noise, whole_episodes)
+        # Environments that step together cannot rest. So each rollout resets them, and truncates what outlasts it.
+        from_reset = whole_episodes and isinstance(self._envs, LockstepVectorEnv)
+        if from_reset:
+            self.restart(rng.integers(2**31, size=noise.num_envs).tolist())
+        rollout, info_metrics = self.play(agent, noise, whole_episodes)
+        if from_reset:
+            np.asarray(rollout.truncated)[-1] |= ~rollout.terminated[-1]
+        return Collected(rollout, None, self._episodes.tally(*rollout.outcomes_on_host(), info_metrics))
 
-    def play(self, agent: Agent, noise: Noise, whole_episodes: bool) -> Collected:
+    def check(self, rollout: Rollout, steps_before: int) -> None:
+        """Each step was checked as it came."""
+
+    def play(self, agent: Agent, noise: Noise, whole_episodes: bool) -> tuple[Rollout, InfoMetrics]:
         """With `whole_episodes`, each copy rests once its episode ends, and the rollout is padded."""
-        if isinstance(self._envs, LockstepVectorEnv) and self._envs.resets_late and not whole_episodes:
-            return self._play_around_resets(self._envs, agent, noise)
-        record = self._recording(noise)
+        like = self._spec.empty(vector_dtype=np.float32) | _rows(self._memory, 0)
+        record = Recording(like, noise.steps, noise.num_envs)
+        lockstep = self._envs if isinstance(self._envs, LockstepVectorEnv) else None
         observations, memory, active = self._observations, self._memory, list(self._playing)
         members, step, origin, masked = self._actions.members, self._envs.step, self.origin, None
         for time in range(noise.steps):
@@ -71,9 +80,15 @@ class HostRunner:
                 inputs[name] = draws[time]
             outputs = act(inputs)
             record.outputs.append(outputs)
-            observations, record.rewards[time], ends = step(members(outputs), active)
+            if lockstep:
+                record.valid[time] = ~lockstep.resetting
+            actions, started = members(outputs), perf_counter()
+            observations, record.rewards[time], ends = step(actions, active)
+            self.env_seconds += perf_counter() - started
             if memory:
                 memory = {name: outputs[name].copy() for name in memory}
+            for part in memory.values() if lockstep else ():
+                part[~record.valid[time]] = 0
             for end in ends:
                 record.terminated[time, end.env], record.truncated[time, end.env] = end.terminated, end.truncated
                 record.keep_final(time, end.env, end.final_obs | _rows(memory, end.env), end.info_metrics)
@@ -87,47 +102,11 @@ class HostRunner:
         for env in active:
             if record.final_slot[time, env] == GOES_ON:
                 record.keep_final(time, env, _rows(observations | memory, env), {})
-        return Collected(self._rollout(record, noise, whole_episodes), None, record.info_metrics)
-
-    def _play_from_reset(self, agent: Agent, noise: Noise, rng: np.random.Generator) -> Collected:
-        """Whole episodes of copies that cannot rest. One that outlasts the window is truncated there."""
-        self.restart(rng.integers(2**31, size=noise.num_envs).tolist())
-        collected = self.play(agent, noise, whole_episodes=True)
-        rollout = collected.rollout
-        truncated = np.array(rollout.truncated)
-        truncated[-1] |= ~rollout.terminated[-1]
-        return collected._replace(rollout=rollout._replace(truncated=truncated))
-
-    def _play_around_resets(self, envs: LockstepVectorEnv, agent: Agent, noise: Noise) -> Collected:
-        """Step until every copy has enough real steps. Those that a copy has over go into the next rollout."""
-        backlog, everyone, masked = self._backlog, range(noise.num_envs), None
-        played, before = np.zeros(noise.num_envs, int), _copied(self._observations) | self._memory
-        while backlog.shortest < noise.steps:
-            if masked != (MASK in before):
-                masked = MASK in before
-                act = self._acting.bind(agent, masked, envs.num_envs)
-            own_noise, is_real = _noise_after(played, noise), ~envs.resetting
-            outputs = act(centred(before, self.origin) | own_noise.draws)
-            self._observations, rewards, ends = envs.step(self._actions.members(outputs), everyone)
-            self._memory = {name: outputs[name].copy() for name in self._memory}
-            finals = {end.env: end._replace(final_obs=end.final_obs | _rows(self._memory, end.env)) for end in ends}
-            for part in self._memory.values():
-                part[~is_real] = part[list(finals)] = 0
-            after = _copied(self._observations) | self._memory
-            backlog.add(Step(before, outputs, own_noise.given, rewards, after, finals, is_real), noise.steps)
-            played, before = played + is_real, after
-        record = self._recording(noise)
-        given = backlog.move_to(record, self.origin)
-        return Collected(self._rollout(record, noise._replace(given=given), False), None, record.info_metrics)
-
-    def _recording(self, noise: Noise) -> Recording:
-        return Recording(
-            self._spec.empty(vector_dtype=np.float32) | _rows(self._memory, 0), noise.steps, noise.num_envs
-        )
+        return self._rollout(record, noise, whole_episodes), record.info_metrics
 
     def _rollout(self, record: Recording, noise: Noise, whole_episodes: bool) -> Rollout:
         steps, num_envs = record.rewards.shape
-        valid = np.ones((steps, num_envs), bool)
+        valid = record.valid
         if whole_episodes:
             steps = min(steps, padded_length(len(record.outputs)))
             ended = (record.terminated | record.truncated)[:steps]
@@ -158,17 +137,6 @@ class HostRunner:
 
 def _rows(arrays: HostArrays, index: int) -> HostArrays:
     return {name: array[index].copy() for name, array in arrays.items()}
-
-
-def _copied(arrays: HostArrays) -> HostArrays:
-    return {name: array.copy() for name, array in arrays.items()}
-
-
-def _noise_after(played: np.ndarray, noise: Noise) -> Noise:
-    """`[env, ...]`: each copy's next row. One that has used up its column goes on with its neighbour's."""
-    laps, times = np.divmod(played, noise.steps)
-    envs = (np.arange(noise.num_envs) + laps) % noise.num_envs
-    return Noise(*({name: array[times, envs] for name, array in part.items()} for part in noise))
 
 
 def padded_length(steps: int) -> int:

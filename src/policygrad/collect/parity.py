@@ -4,9 +4,8 @@ import numpy as np
 
 from policygrad import runtime
 from policygrad.algorithms.base import Algorithm
-from policygrad.algorithms.state import Agent
 from policygrad.arrays import Arrays, HostArrays
-from policygrad.collect.acting import agent_from, as_policy, named_weights, policy_outputs, weights_from
+from policygrad.collect.acting import agent_from, as_policy, named_weights, policy_outputs
 from policygrad.compilation.program import Program
 from policygrad.errors import BadInput, RunFailed, describe
 from policygrad.inference.graph import Graph
@@ -15,7 +14,6 @@ from policygrad.inference.noise import draw_noise
 from policygrad.inference.numpy_ops import OPS
 from policygrad.inference.policy import Policy
 from policygrad.networks.encoders import UserEncoder
-from policygrad.networks.normalizer import empty_statistics
 from policygrad.spaces.observations import CategoricalLeaf, ObservationSpec
 
 FEATURES = "features"
@@ -30,8 +28,8 @@ TRIALS = 64
 def check_new_network(algorithm: Algorithm) -> None:
     """Refuse a user's network that cannot be stored or that ignores its input, before it is trained."""
     network, rng = algorithm.network, np.random.default_rng(0)
-    spec, agent = network.observations, Agent(network.init(rng), empty_statistics(network.observations))
-    weights = named_weights(algorithm, agent)
+    spec, agent = network.observations, network.init(rng)
+    weights = named_weights(agent)
     for name in network.parameters:  # a layer that starts at zero would hide all that lies before it
         if not weights[name].any():
             weights[name] = 0.1 * rng.standard_normal(weights[name].shape, np.float32)
@@ -102,7 +100,7 @@ def _compare(algorithm: Algorithm, policy: Policy) -> tuple[str | None, list[np.
 def _in_jax(algorithm: Algorithm, named: Arrays, inputs: Arrays) -> Arrays:
     network, features = algorithm.network, None
     if isinstance(network.encoder, UserEncoder):
-        features = network.features(weights_from(algorithm, named), inputs)[0].dense
+        features = network.features(agent_from(algorithm, named), inputs)[0].dense
     return policy_outputs(algorithm, named, inputs) | {FEATURES: np.zeros(0) if features is None else features}
 
 

@@ -21,6 +21,7 @@ class Recording:
         self.outputs: list[HostArrays] = []
         self.rewards = np.zeros((steps, num_envs))
         self.terminated, self.truncated = np.zeros((2, steps, num_envs), bool)
+        self.valid = np.ones((steps, num_envs), bool)
         self.finals: list[HostArrays] = []
         self.final_slot = np.full((steps, num_envs), GOES_ON, np.int32)
         self.info_metrics: InfoMetrics = {}

@@ -19,26 +19,20 @@ class Program:
     belongs there only inside something that is equal to itself alone.
     """
 
-    def __init__(
-        self, function: Callable[..., Any], *static: Hashable, x64: bool = False, share_loops: bool = True
-    ) -> None:
+    def __init__(self, function: Callable[..., Any], *static: Hashable, x64: bool = False) -> None:
         self.compile_seconds = 0.0
-        self._compile = functools.partial(_compile, function, static, x64, share_loops)
+        self._compile = functools.partial(_compile, function, static, x64)
         self._variants: dict[Hashable, Any] = {}
 
     def __call__(self, *arguments: Any, variant: Hashable = None) -> Any:
         """Arguments of other shapes than before need a new `variant`."""
-        return self.compiled_for(*arguments, variant=variant)(*arguments)
-
-    def compiled_for(self, *arguments: Any, variant: Hashable = None) -> Callable[..., Any]:
-        """Any thread may call the result. Only one may compile, since that changes JAX's options for a while."""
         if variant not in self._variants:
             started = time.perf_counter()
             leaves, tree = jax.tree.flatten(arguments)
             shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
             self._variants[variant] = self._compile(tree, shapes, runtime.matmul_precision())
             self.compile_seconds += time.perf_counter() - started
-        return self._variants[variant]
+        return self._variants[variant](*arguments)
 
 
 @functools.lru_cache(maxsize=32)
@@ -46,7 +40,6 @@ def _compile(
     function: Callable[..., Any],
     static: tuple[Hashable, ...],
     x64: bool,
-    share_loops: bool,
     tree: Any,
     shapes: Any,
     _precision: str,  # only for the key, since the user may change it between runs
@@ -55,4 +48,4 @@ def _compile(
     whole = rewritten(whole, cpu_rules.RULES) if runtime.platform() == "cpu" else whole
     with jax.enable_x64(x64), runtime.caching():
         leaves = [jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in shapes]
-        return runtime.jit(whole, share_loops).lower(*jax.tree.unflatten(tree, leaves)).compile()
+        return runtime.jit(whole).lower(*jax.tree.unflatten(tree, leaves)).compile()

@@ -1,4 +1,4 @@
-"""What a sweep varies: a setting, or one argument of an environment."""
+"""What a sweep varies: a setting, or one argument of an environment or of the user's algorithm."""
 
 import contextlib
 import inspect
@@ -14,6 +14,7 @@ from policygrad.settings import Settings, canonical, validate
 PREFIXES = {
     **dict.fromkeys(("env", "env_arg", "env_args"), "env_args"),
     **dict.fromkeys(("eval_env", "eval_env_arg", "eval_env_args"), "eval_env_args"),
+    **dict.fromkeys(("algo", "algo_arg", "algo_args"), "algo_args"),
 }
 
 
@@ -36,7 +37,9 @@ class Axis(NamedTuple):
                 return cls(name, "env_args", name)
             if near := did_you_mean(str(name), declared):
                 raise BadInput(f"There is no setting or argument {name!r}. {near}") from None
-            raise BadInput(f"{error} For an argument of the environment, write env.{name}.") from None
+            raise BadInput(
+                f"{error} For an argument of the environment, write env.{name}, and of your algorithm, algo.{name}."
+            ) from None
 
     def value_in(self, settings: Settings) -> Any:
         value = getattr(settings, self.setting)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from policygrad import runtime
 from policygrad.experiments.pools import LocalPool, Pool
 from policygrad.experiments.trials import MAX_TRIALS, Trial
+from policygrad.runs.folder import RunFolder
 from policygrad.training.planning.plan import Plan
 
 
@@ -40,7 +41,7 @@ class Executor:
 
     def _finishing(self, trials: list[Trial]) -> Iterator[Trial | None]:
         batched = not self.ray and (runtime.has_accelerator() if self.batched is None else self.batched)
-        if batched and all(trial.run.info["backend"] == "compiled" for trial in trials):
+        if batched and all(_runs_on_device(trial.run) for trial in trials):
             yield from _batched(trials)
             return
         with contextlib.closing(self.pool(trials[0].run.settings.worker_count, len(trials))) as pool:
@@ -48,6 +49,11 @@ class Executor:
                 pool.submit(trial)
             for _ in trials:
                 yield pool.wait()
+
+
+def _runs_on_device(run: RunFolder) -> bool:
+    """A replay is on the host, so its seeds would gain nothing from one program."""
+    return run.info["backend"] == "compiled" and run.traits is not None and run.traits.on_policy
 
 
 def _batched(trials: list[Trial]) -> Iterator[Trial]:

@@ -1,17 +1,25 @@
 """Exploration noise. A policy takes it as an input, so a run's randomness is only its seed, and none means greedy."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from policygrad.arrays import HostArrays, Shape
+from policygrad.arrays import Array, HostArrays, Shape
 from policygrad.spaces.actions import ActionSpec
 
 DISCRETE_NOISE, CONTINUOUS_NOISE = "noise.choices", "noise.ranges"
 OVERRULING = 1e20
 # Of correlated noise's variance, at most. The rest is fresh at each step, and it is what the gradient is learned from.
 SLOW_SHARE = 0.7
+
+
+class Generator(Protocol):
+    """NumPy's, or one with the same methods that draws on the device."""
+
+    def random(self, size: Shape, dtype: Any) -> Any: ...
+
+    def standard_normal(self, size: Shape, dtype: Any) -> Any: ...
 
 
 class Noise(NamedTuple):
@@ -41,59 +49,59 @@ def no_noise(actions: ActionSpec, *batch: int) -> HostArrays:
 
 
 def draw_noise(
-    rng: np.random.Generator,
+    rng: Generator,
     actions: ActionSpec,
     steps: int,
     num_envs: int,
-    epsilon: float | None = None,
+    epsilon: Array | float | None = None,
     correlation: float = 0.0,
 ) -> Noise:
     """With an `epsilon`, choices are greedy but for that share of random ones."""
     noise = Noise({}, {})
     if actions.counts:
         uniform = rng.random((steps, num_envs, *actions.all_legal.shape), np.float32)
+        xp = uniform.__array_namespace__()
         if epsilon is not None:
-            explores = rng.random((steps, num_envs, 1, 1)) < epsilon
+            explores = rng.random((steps, num_envs, 1, 1), np.float32) < epsilon
             noise.draws[DISCRETE_NOISE] = _persisting(rng, OVERRULING * (1 - uniform) * explores, correlation)
         else:
-            noise.draws[DISCRETE_NOISE] = -np.log(-np.log(np.maximum(uniform, 1e-20)))  # Gumbel: its argmax is a draw
+            noise.draws[DISCRETE_NOISE] = -xp.log(-xp.log(xp.maximum(uniform, 1e-20)))  # Gumbel: its argmax is a draw
             if correlation:
                 noise.given["logit_shift"] = _favourites(rng, actions, steps, num_envs, correlation)
                 noise.draws[DISCRETE_NOISE] += noise.given["logit_shift"]
     if actions.continuous_size:
-        normal = noise.draws[CONTINUOUS_NOISE] = rng.standard_normal(
-            (steps, num_envs, actions.continuous_size), np.float32
-        )
+        shape = steps, num_envs, actions.continuous_size
+        normal = noise.draws[CONTINUOUS_NOISE] = rng.standard_normal(shape, np.float32)
         if correlation:
             share = SLOW_SHARE * correlation
-            slow = math.sqrt(share) * _autoregressive(rng, normal.shape, correlation)
-            noise.given["noise_mean"], noise.given["noise_std"] = slow, np.full_like(slow, math.sqrt(1 - share))
+            slow = math.sqrt(share) * _autoregressive(rng, shape, correlation)
+            noise.given["noise_mean"], noise.given["noise_std"] = slow, np.full(shape, math.sqrt(1 - share), np.float32)
             noise.draws[CONTINUOUS_NOISE] = slow + math.sqrt(1 - share) * normal
     return noise
 
 
-def _persisting(rng: np.random.Generator, draws: np.ndarray, chance: float) -> np.ndarray:
+def _persisting(rng: Generator, draws: Any, chance: float) -> Any:
     """Each step keeps the draw of the step before with this chance."""
-    if chance:
-        for t, keep in enumerate(rng.random((len(draws) - 1, draws.shape[1])) < chance, start=1):
-            draws[t, keep] = draws[t - 1, keep]
-    return draws
+    if not chance:
+        return draws
+    xp, (steps, num_envs) = draws.__array_namespace__(), draws.shape[:2]
+    redrawn_at = xp.where(rng.random((steps, num_envs), np.float32) < chance, 0, np.arange(steps)[:, None])
+    return draws[xp.maximum.accumulate(redrawn_at, axis=0), np.arange(num_envs)]
 
 
-def _favourites(
-    rng: np.random.Generator, actions: ActionSpec, steps: int, num_envs: int, correlation: float
-) -> np.ndarray:
+def _favourites(rng: Generator, actions: ActionSpec, steps: int, num_envs: int, correlation: float) -> Any:
     """A bonus on the logit of one choice, which stays the favourite for a while. A sure policy overrules it."""
     counts = np.array(actions.counts)
-    favourite = _persisting(rng, rng.integers(counts, size=(steps, num_envs, len(counts))), correlation)
+    favourite = (rng.random((steps, num_envs, len(counts)), np.float32) * counts).astype(np.int32)
     # A uniform policy then takes the favourite with the chance `correlation`, and otherwise any choice.
-    bonus = np.log1p(counts * correlation / (1 - correlation))
-    return ((favourite[..., None] == np.arange(actions.widest)) * bonus[:, None]).astype(np.float32)
+    bonus = np.log1p(counts * correlation / (1 - correlation)).astype(np.float32)
+    return (_persisting(rng, favourite, correlation)[..., None] == np.arange(actions.widest)) * bonus[:, None]
 
 
-def _autoregressive(rng: np.random.Generator, shape: Shape, correlation: float) -> np.ndarray:
-    """Each step is a standard normal."""
-    normal = rng.standard_normal(shape, np.float32)
-    for t in range(1, len(normal)):
-        normal[t] = correlation * normal[t - 1] + math.sqrt(1 - correlation**2) * normal[t]
-    return normal
+def _autoregressive(rng: Generator, shape: Shape, correlation: float) -> Any:
+    """Each step is a standard normal. Run backwards, such a process is a discounted sum of innovations."""
+    from policygrad.estimators import reward_to_go  # which loading a policy need not import
+
+    sizes, never = np.full((shape[0], 1, 1), math.sqrt(1 - correlation**2), np.float32), np.zeros(shape, bool)
+    sizes[-1] = 1
+    return reward_to_go(sizes * rng.standard_normal(shape, np.float32), never, never, correlation)

@@ -11,7 +11,7 @@ import numpy as np
 from policygrad import estimators
 from policygrad.errors import BadInput, describe, suggestion
 from policygrad.metrics import batch
-from policygrad.metrics.episodes import EpisodeTracker
+from policygrad.metrics.episodes import EpisodeCounter, EpisodeTracker
 from policygrad.runs.files import write_json
 from policygrad.runs.folder import RunFolder, fresh_path
 from policygrad.runs.log import MetricsLog
@@ -68,7 +68,7 @@ class Recorder:
         steps = [row["steps"] for row in self.run.metrics()]
         self.path, self._log = self.run.path, MetricsLog(self.run.path, keep=len(steps))
         self._gamma = settings.get(self.run.info["setting_names"].get("gamma"))
-        self.episodes: EpisodeTracker | None = None
+        self.episodes: tuple[EpisodeTracker, EpisodeCounter] | None = None
         self._steps = steps[-1] if steps else 0
 
     def __enter__(self) -> "Recorder":
@@ -107,7 +107,9 @@ class Recorder:
         if rewards is not None:
             row |= self._from_rewards(_array(rewards), terminated, truncated, values, next_values, reward_unit)
         if advantages is not None:
-            row |= batch.advantage_metrics(reward_unit * _array(advantages)) | {"reward_unit": reward_unit}
+            row |= batch.advantage_metrics(*batch.moments([reward_unit * _array(advantages)]).tolist()) | {
+                "reward_unit": reward_unit
+            }
         if observations is not None:
             features = _array(observations)
             features = features.reshape(-1, features.shape[-1] if features.ndim > 1 else 1)
@@ -138,12 +140,14 @@ class Recorder:
         ended = ~valid if terminated is None else shaped("terminated", terminated) != 0
         if terminated is None and truncated is None:
             ended[-1] = True
-        self.episodes = self.episodes or EpisodeTracker.start(rewards.shape[1])
+        tracker, counter = self.episodes = self.episodes or (EpisodeTracker(), EpisodeCounter(rewards.shape[1]))
         self._steps += rewards.size
-        row = self.episodes.add(self._log.lines, rewards, ended | limited, valid)
+        row = tracker.add(self._log.lines, counter.tally(rewards, ended | limited, valid))
         if row["episodes"] == 1:
             del row["return_std"]  # one episode says nothing of the spread
-        row |= batch.reward_metrics(rewards, ended, limited, valid)
+        row |= batch.reward_metrics(
+            batch.moments([rewards])[0].tolist(), batch.reward_changes(rewards, ended, limited, valid).tolist()
+        )
         if values is not None and self._gamma is not None:
             now = unit * shaped("values", values)
             if next_values is None:  # where the next observation is unknown, this one's value stands in
@@ -151,9 +155,8 @@ class Recorder:
             else:
                 later = unit * shaped("next_values", next_values)
             one_step = now + estimators.td(rewards, now, later, ended, limited, self._gamma)
-            row |= batch.critic_metrics(
-                now, one_step, estimators.reward_to_go(rewards, ended, limited, self._gamma, later)
-            )
+            returns = estimators.reward_to_go(rewards, ended, limited, self._gamma, later)
+            row |= batch.critic_metrics(*batch.moments(batch.critic_series(now, one_step, returns)).tolist())
         return row
 
 

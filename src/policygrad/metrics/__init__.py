@@ -1,1 +1,1 @@
-"""What each update is logged as, in NumPy. Our trainer and the recorder for other trainers share it."""
+"""What each update is logged as. Our trainer and the recorder for other trainers share it."""

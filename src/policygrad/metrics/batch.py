@@ -1,64 +1,81 @@
-"""What one batch says about the rewards, the critic and the inputs."""
+"""What one batch says about the rewards, the critic and the inputs.
+
+`moments` and `reward_changes` reduce a batch to a few numbers, in NumPy or on the device. The rest is for the host.
+"""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+Array = Any
+Moments = Sequence[float]
+"""A mean and a standard deviation."""
 
-def reward_metrics(
-    rewards: np.ndarray, terminated: np.ndarray, truncated: np.ndarray, valid: np.ndarray
-) -> dict[str, float | None]:
-    """Arrays are `[time, copy]`. An event is a step that terminates, or pays something else than the step before."""
-    mean, std = _mean_and_std(rewards[valid])
+
+def moments(series: Sequence[Array], valid: Array | None = None) -> Array:
+    """`[series, 2]`, over the samples that are `valid`."""
+    xp = series[0].__array_namespace__()
+    samples = xp.stack(series).reshape(len(series), -1)
+    valid = np.ones(samples.shape[1], bool) if valid is None else valid.ravel()
+    first, count = samples[:, valid.argmax()], xp.maximum(valid.sum(), 1)
+    shifted = (samples - first[:, None]) * valid  # so that a constant has a deviation of exactly 0
+    means = shifted.sum(axis=1) / count
+    variances = (((shifted - means[:, None]) * valid) ** 2).sum(axis=1) / count
+    return xp.stack([first + means, xp.sqrt(variances)], axis=1)
+
+
+def reward_changes(rewards: Array, terminated: Array, truncated: Array, valid: Array) -> Array:
+    """Over the steps `[time, env]` that follow another of their episode: their number, the events among them, and the
+    summed squares of the rewards' changes. An event terminates, or pays something else than the step before."""
     follows = valid[1:] & ~(terminated | truncated)[:-1]
-    changes = (rewards[1:] - rewards[:-1])[follows].astype(np.float64)
-    events = int(np.count_nonzero((changes != 0) | terminated[1:][follows]))
+    changes = rewards[1:] - rewards[:-1]
+    terms = rewards.__array_namespace__().stack([follows, (changes != 0) | terminated[1:], changes**2])
+    return (terms * follows).sum(axis=(1, 2))
+
+
+def critic_series(values: Array, one_step: Array, returns: Array) -> list[Array]:
+    return [values, returns, returns - values, returns - one_step]
+
+
+def reward_metrics(rewards: Moments, changes: Sequence[float]) -> dict[str, float | None]:
+    (mean, std), (pairs, events, squares) = rewards, changes
     return {
         "reward_mean": mean,
         "reward_std": std,
-        "reward_event_rate": events / changes.size if changes.size else None,
-        "reward_roughness": float(changes @ changes) / changes.size / (2 * std * std) if changes.size and std else None,
+        "reward_event_rate": events / pairs if pairs else None,
+        "reward_roughness": squares / pairs / (2 * std * std) if pairs and std * std else None,
     }
 
 
-def critic_metrics(values: np.ndarray, one_step: np.ndarray, returns: np.ndarray) -> dict[str, float | None]:
-    """The critic against real returns, which lean on it only where the window or a time limit cuts them off."""
-    (value_mean, value_std), (return_mean, return_std) = _mean_and_std(values), _mean_and_std(returns)
-    miss_std = _mean_and_std(returns - values)[1]
-    size = math.hypot(return_mean, return_std)
+def critic_metrics(values: Moments, returns: Moments, errors: Moments, gaps: Moments) -> dict[str, float | None]:
+    """From the moments of `critic_series`. Real returns depend on the critic only where something cuts them off."""
+    size = math.hypot(*returns)
     return {
-        "value_mean": value_mean,
-        "value_std": value_std,
-        "return_to_go_mean": return_mean,
-        "return_to_go_std": return_std,
-        "critic_fit": 1 - (miss_std / return_std) ** 2 if return_std else None,
-        "bootstrap_gap": math.hypot(*_mean_and_std(returns - one_step)) / size if size else None,
+        "value_mean": values[0],
+        "value_std": values[1],
+        "return_to_go_mean": returns[0],
+        "return_to_go_std": returns[1],
+        "critic_fit": 1 - (errors[1] / returns[1]) ** 2 if returns[1] else None,
+        "bootstrap_gap": math.hypot(*gaps) / size if size else None,
     }
 
 
-def advantage_metrics(advantages: np.ndarray) -> dict[str, float]:
-    return dict(zip(("advantage_mean", "advantage_std"), _mean_and_std(advantages)))
+def advantage_metrics(advantages: Moments) -> dict[str, float]:
+    return {"advantage_mean": advantages[0], "advantage_std": advantages[1]}
 
 
-def input_metrics(mean: np.ndarray, variance: np.ndarray) -> dict[str, float]:
-    """From each feature's moments as the network sees it: the largest size, and the smallest spread above 0."""
-    spreads = np.sqrt(variance[variance > 0])
+def input_metrics(mean: Array, variance: Array) -> dict[str, Array]:
+    """From each feature's moments as the network sees it: the largest size, and the smallest deviation above 0."""
+    xp = variance.__array_namespace__()
+    least = xp.where(variance > 0, variance, np.inf).min()
     return {
-        "input_size": float(np.sqrt((np.square(mean, dtype=np.float64) + variance).max())),
-        "input_spread": float(spreads.min()) if spreads.size else 1.0,
+        "input_size": xp.hypot(mean, variance**0.5).max(),
+        "input_spread": xp.where(least < np.inf, least, 1) ** 0.5,
     }
 
 
-def saturation(unclipped_actions: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
-    return int(np.count_nonzero((unclipped_actions < low) | (unclipped_actions > high))) / unclipped_actions.size
-
-
-def squashed_saturation(actions: np.ndarray) -> float:
-    """Squashed actions never pass -1 and 1, but this near to them they hardly differ, and have hardly any gradient."""
-    return int(np.count_nonzero(abs(actions) > 0.99)) / actions.size
-
-
-def _mean_and_std(samples: np.ndarray) -> tuple[float, float]:
-    shifted = samples.ravel().astype(np.float64) - samples.flat[0]
-    mean = float(shifted.sum()) / shifted.size
-    return float(samples.flat[0]) + mean, math.sqrt(max(float(shifted @ shifted) / shifted.size - mean * mean, 0))
+def saturation(unclipped_actions: Array, low: Array, high: Array) -> Array:
+    """For each action `[..., entry]`, the share of its entries that lie outside the bounds."""
+    return ((unclipped_actions < low) | (unclipped_actions > high)).mean(axis=-1)

@@ -1,17 +1,15 @@
 """The whole network, and its one forward pass.
 
 observations -> [frame stack] -> encoder -> [GRU] -+-> actor's MLP  -> action heads
-                                                 +-> critic's MLP -> value
+                                                   +-> critic's MLP -> value
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from types import ModuleType
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 from policygrad.arrays import Array, Arrays, HostArrays
@@ -21,7 +19,7 @@ from policygrad.networks.heads import ActionHead, CategoricalHead, GaussianHead,
 from policygrad.networks.layers import Features, Linear, Parameter, Part, parameters_of
 from policygrad.networks.memory import GRU, FrameStack
 from policygrad.networks.mlp import MLP
-from policygrad.networks.normalizer import RETURNS, Normalizer, Statistics
+from policygrad.networks.normalizer import RETURNS, Normalizer, Statistics, empty_statistics
 from policygrad.settings import Settings
 from policygrad.spaces.actions import ActionSpec
 from policygrad.spaces.masks import MASK
@@ -30,18 +28,13 @@ from policygrad.spaces.observations import ObservationSpec
 VALUE_GAIN = 0.1
 
 
-class FlatParams(NamedTuple):
-    """One vector for each learning rate, since Adam runs a tenth faster on those. What is shared is the actor's."""
-
-    actor: Array
-    critic: Array
-
-
-class Weights(NamedTuple):
+class Agent(NamedTuple):
     """All that a forward pass needs."""
 
     params: Arrays
+    """By name, such as `actor.0.weight`."""
     statistics: Statistics
+    """Those of the normalisers."""
 
 
 class Outputs(NamedTuple):
@@ -96,12 +89,12 @@ class ActorCritic:
     def observations(self) -> ObservationSpec:
         return self.encoder.spec
 
-    def apply(self, weights: Weights, inputs: Arrays, length: int = 1) -> Outputs:
+    def apply(self, agent: Agent, inputs: Arrays, length: int = 1) -> Outputs:
         """`inputs` are observations, memory and any mask, `[batch, ...]`.
 
         With a `length`, the batch is that many steps of several sequences, time first, and the GRU runs along them.
         """
-        params, (features, memory) = weights.params, self.features(weights, inputs, length)
+        params, (features, memory) = agent.params, self.features(agent, inputs, length)
         actor_features = self.actor.apply(params, features)
         raw_heads = {name: x for head in self.heads for name, x in head.apply(params, actor_features).items()}
         heads = dict(raw_heads)
@@ -112,11 +105,11 @@ class ActorCritic:
         value = self._value_layer.apply(params, critic_features)[:, 0]
         return Outputs(heads, value, memory, raw_heads, actor_features)
 
-    def features(self, weights: Weights, inputs: Arrays, length: int = 1) -> tuple[Features, Arrays]:
+    def features(self, agent: Agent, inputs: Arrays, length: int = 1) -> tuple[Features, Arrays]:
         """What the actor and the critic both start from, and the next memory."""
         observations, memory = self._stack.apply(inputs) if self._stack else (inputs, {})
-        features = self.encoder.apply(weights.params, self._normalizers(weights.statistics), observations)
-        return self.gru.apply(weights.params, features, inputs, length) if self.gru else (features, memory)
+        features = self.encoder.apply(agent.params, self._normalizers(agent.statistics), observations)
+        return self.gru.apply(agent.params, features, inputs, length) if self.gru else (features, memory)
 
     def initial_memory(self) -> HostArrays:
         """For one episode, with no batch axis."""
@@ -126,8 +119,9 @@ class ActorCritic:
     def next_memory(self, outputs: Outputs, actions: Arrays) -> Arrays:
         return outputs.memory | (self.gru.remember(actions) if self.gru else {})
 
-    def init(self, rng: np.random.Generator) -> FlatParams:
-        return self.pack({name: array for part in self._parts for name, array in part.init(rng).items()})
+    def init(self, rng: np.random.Generator) -> Agent:
+        params = {name: np.asarray(x, np.float32) for part in self._parts for name, x in part.init(rng).items()}
+        return Agent(dict(params), empty_statistics(self.observations))
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -138,32 +132,17 @@ class ActorCritic:
         return sum(math.prod(parameter.shape) for parameter in self.parameters.values())
 
     @property
-    def shares_weights(self) -> bool:
-        """Whether the critic's loss reaches any of the actor's."""
-        return self.critic is None or self.gru is not None or bool(parameters_of(self.encoder))
-
-    @property
     def activations(self) -> int:
         """About how many numbers one sample becomes on its way."""
         hidden = sum(self.actor.hidden) + (sum(self.critic.hidden) if self.critic else 0)
         return self.encoder.activations + hidden + self.actions.outputs + (10 * self.gru.size if self.gru else 0)
 
-    def pack(self, params: Arrays | HostArrays, xp: ModuleType = np) -> FlatParams:
-        return FlatParams(*(xp.concatenate([params[name].ravel() for name in places]) for places in self._places))
-
-    def unpack(self, flat: FlatParams) -> Arrays:
-        return {
-            name: vector[place].reshape(self.parameters[name].shape)
-            for vector, places in zip(flat, self._places)
-            for name, place in places.items()
-        }
-
-    def replaced(self, flat: FlatParams, changed: Arrays) -> FlatParams:
-        vectors = list(map(jnp.asarray, flat))
-        for name, array in changed.items():
-            owner = self._is_critics(name)
-            vectors[owner] = vectors[owner].at[self._places[owner][name]].set(array.ravel())
-        return FlatParams(*vectors)
+    def by_group(self, params: Arrays) -> dict[str, Arrays]:
+        """The `actor`'s and the `critic`'s, which have a learning rate each. What they share is the actor's."""
+        groups: dict[str, Arrays] = {"actor": {}, "critic": {}}
+        for name, array in params.items():
+            groups["critic" if self._is_critics(name) else "actor"][name] = array
+        return groups
 
     def _is_critics(self, name: str) -> bool:
         return name.startswith("critic.")
@@ -190,14 +169,3 @@ class ActorCritic:
     def _parts(self) -> list[Part]:
         parts = self.encoder, self.gru, self.actor, *self.heads, self.critic, self._value_layer
         return [part for part in parts if part]
-
-    @cached_property
-    def _places(self) -> tuple[dict[str, slice], ...]:
-        """Where each parameter lies in the actor's vector, or in the critic's."""
-        places: tuple[dict[str, slice], ...] = ({}, {})
-        ends = [0, 0]
-        for name, parameter in self.parameters.items():
-            owner, size = self._is_critics(name), math.prod(parameter.shape)
-            places[owner][name] = slice(ends[owner], ends[owner] + size)
-            ends[owner] += size
-        return places

@@ -59,27 +59,27 @@ class Gaussian:
 
     mean: Array
     """`[batch, entry]`."""
-    spread: Array
+    std: Array
     """The standard deviation. It broadcasts to the mean."""
 
     def sample(self, noise: Arrays) -> Array:
-        return self.mean + self.spread * noise[CONTINUOUS_NOISE]
+        return self.mean + self.std * noise[CONTINUOUS_NOISE]
 
     def given(self, persisting: Arrays) -> "Gaussian":
         if "noise_mean" not in persisting:
             return self
-        return Gaussian(self.mean + self.spread * persisting["noise_mean"], self.spread * persisting["noise_std"])
+        return Gaussian(self.mean + self.std * persisting["noise_mean"], self.std * persisting["noise_std"])
 
     def log_prob(self, values: Array) -> jax.Array:
-        distance = (values - self.mean) / self.spread
-        return (-0.5 * distance**2 - jnp.log(self.spread) - 0.5 * math.log(2 * math.pi)).sum(axis=1)
+        distance = (values - self.mean) / self.std
+        return (-0.5 * distance**2 - jnp.log(self.std) - 0.5 * math.log(2 * math.pi)).sum(axis=1)
 
     def entropy(self) -> jax.Array:
-        each = jnp.log(self.spread) + 0.5 * math.log(2 * math.pi * math.e)
+        each = jnp.log(self.std) + 0.5 * math.log(2 * math.pi * math.e)
         return jnp.broadcast_to(each, self.mean.shape).sum(axis=1)
 
     def kl(self, other: "Gaussian") -> jax.Array:
-        ratio, distance = self.spread / other.spread, (self.mean - other.mean) / other.spread
+        ratio, distance = self.std / other.std, (self.mean - other.mean) / other.std
         return (0.5 * (ratio**2 - 1 + distance**2) - jnp.log(ratio)).sum(axis=1)
 
 
@@ -88,7 +88,7 @@ class SquashedGaussian:
     """Independent normals through tanh, so that a sample lies within -1 and 1 and has a gradient."""
 
     mean: Array
-    spread: Array
+    std: Array
 
     @property
     def mode(self) -> jax.Array:
@@ -96,13 +96,13 @@ class SquashedGaussian:
         return jnp.tanh(self.mean)
 
     def sample(self, noise: Array) -> jax.Array:
-        return jnp.tanh(self.mean + self.spread * noise)
+        return jnp.tanh(self.mean + self.std * noise)
 
     def log_prob_of_sample(self, noise: Array) -> jax.Array:
         """`[batch]`. It starts from the noise, since a sample at a bound no longer says where it came from."""
-        raw = self.mean + self.spread * noise
+        raw = self.mean + self.std * noise
         log_slope = 2 * (math.log(2) - raw - jax.nn.softplus(-2 * raw))  # log(1 - tanh^2), which would round to log(0)
-        return (-0.5 * noise**2 - jnp.log(self.spread) - 0.5 * math.log(2 * math.pi) - log_slope).sum(axis=1)
+        return (-0.5 * noise**2 - jnp.log(self.std) - 0.5 * math.log(2 * math.pi) - log_slope).sum(axis=1)
 
 
 @dataclass(frozen=True)
@@ -113,12 +113,12 @@ class Distribution:
 
     @classmethod
     def of(cls, outputs: Arrays) -> "Distribution":
-        """From a head's `logits`, or its `mean` and `spread`, or all three."""
+        """From a head's `logits`, or its `mean` and `std`, or all three."""
         parts: dict[str, Categorical | Gaussian] = {}
         if "logits" in outputs:
             parts[DISCRETE] = Categorical(outputs["logits"])
         if "mean" in outputs:
-            parts[CONTINUOUS] = Gaussian(outputs["mean"], outputs["spread"])
+            parts[CONTINUOUS] = Gaussian(outputs["mean"], outputs["std"])
         return cls(parts)
 
     def sample(self, noise: Arrays) -> Arrays:

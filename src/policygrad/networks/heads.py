@@ -41,33 +41,33 @@ class CategoricalHead(ActionHead):
 
 @dataclass(frozen=True)
 class GaussianHead(ActionHead):
-    """Softplus keeps a learned spread positive."""
+    """Softplus keeps a learned standard deviation positive."""
 
     inputs: Width
     entries: int
-    spread: str
+    std_kind: str
     """`shared`, `per_state` or `fixed`."""
-    initial_spread: float
+    initial_std: float
 
     @property
     def parameters(self) -> dict[str, Parameter]:
-        return parameters_of(self._mean, *([] if self.spread == "fixed" else [self._raw_spread]))
+        return parameters_of(self._mean, *([] if self.std_kind == "fixed" else [self._raw_std]))
 
     def apply(self, params: Arrays, features: Features) -> Arrays:
         mean = self._mean.apply(params, features)
-        if self.spread == "fixed":
-            return {"mean": mean, "spread": np.full(self.entries, self.initial_spread, np.float32)}
-        raw = self._raw_spread.apply(params, features if self.spread == "per_state" else Features(None))
-        return {"mean": mean, "spread": jnp.logaddexp(raw, 0) + MIN_STD}
+        if self.std_kind == "fixed":
+            return {"mean": mean, "std": np.full(self.entries, self.initial_std, np.float32)}
+        raw = self._raw_std.apply(params, features if self.std_kind == "per_state" else Features(None))
+        return {"mean": mean, "std": jnp.logaddexp(raw, 0) + MIN_STD}
 
     @property
     def _mean(self) -> Linear:
         return Linear("actor.mean", self.inputs, self.entries, HEAD_GAIN)
 
     @property
-    def _raw_spread(self) -> Linear:
-        inverse_softplus = self.initial_spread + math.log(-math.expm1(-self.initial_spread))
-        inputs = self.inputs if self.spread == "per_state" else Width(0)
+    def _raw_std(self) -> Linear:
+        inverse_softplus = self.initial_std + math.log(-math.expm1(-self.initial_std))
+        inputs = self.inputs if self.std_kind == "per_state" else Width(0)
         return Linear("actor.spread", inputs, self.entries, HEAD_GAIN, inverse_softplus)
 
 

@@ -31,13 +31,13 @@ class RunningMeanStd(NamedTuple):
         """With `samples[batch, ...]` counted in, each by its weight."""
         weight = sample_weights.sum()
         shifted = samples - samples[0]  # so that a constant has a variance of exactly 0
-        mean = sample_weights @ shifted / weight
-        variance = sample_weights @ (shifted - mean) ** 2 / weight
+        mean = sample_weights @ shifted / jnp.maximum(weight, 1)
+        variance = sample_weights @ (shifted - mean) ** 2 / jnp.maximum(weight, 1)
         merged = self.merged(weight, samples[0] + mean, variance)
         return merged._replace(peak=jnp.maximum(self.peak, jnp.abs(samples - merged.mean).max(axis=0)))
 
     def merged(self, weight: Array, mean: Array, variance: Array) -> "RunningMeanStd":
-        share, gap = weight / (self.weight + weight), mean - self.mean
+        share, gap = weight / jnp.maximum(self.weight + weight, 1), mean - self.mean
         pooled = (1 - share) * self.variance + share * variance + (share * (1 - share) * gap) * gap
         return RunningMeanStd(self.weight + weight, self.mean + share * gap, pooled, self.peak)
 
@@ -85,7 +85,7 @@ def count_observations(statistics: Statistics, spec: ObservationSpec, observatio
     if spec.category_counts:
         values = observations[CATEGORIES] + category_offsets(spec.category_counts)
         counts = jnp.zeros(sum(spec.category_counts)).at[values].add(valid[:, None])
-        frequency = counts / valid.sum()
+        frequency = counts / jnp.maximum(valid.sum(), 1)
         statistics[CATEGORIES] = statistics[CATEGORIES].merged(valid.sum(), frequency, frequency * (1 - frequency))
     stride = max(1, len(valid) // IMAGES_COUNTED) | 1  # odd, so that it visits every environment
     for image in spec.images:

@@ -1,8 +1,8 @@
 """An actor with two critics of its continuous actions.
 
-                                       +-> actor's MLP -> Gaussian head -> tanh -> action
-observations -> [frame stack] -> encoder -+                                            |
-                                       +-> two Q networks <--------------------------+
+                                          +-> actor's MLP -> Gaussian head -> tanh -> action
+observations -> [frame stack] -> encoder -+                                             |
+                                          +-> two Q networks <--------------------------+
 """
 
 import dataclasses

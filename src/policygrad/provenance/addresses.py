@@ -51,11 +51,13 @@ def record_address(address: str, run: Path, arguments: Mapping[str, Any] | None 
     return record | {"receipt": receipt}
 
 
-def resolve_function(record: Record, run: Path, parameters: int, option: str) -> str:
-    """The address of a recorded function that takes so many parameters, if it is safe to import."""
+def resolve_function(record: Record, run: Path, parameters: int | None, option: str) -> str:
+    """The address of a recorded function of so many parameters, or with None of a class, if it is safe to import."""
 
     def fits(file: Path, name: str) -> bool:
         unchanged = file_sha256(file) == record.get("file_sha256")
+        if parameters is None:
+            return unchanged and recognise.is_class(file, name)
         return unchanged and recognise.is_function(file, name, parameters)
 
     return _resolve(record, run, {}, fits, option).address

@@ -1,4 +1,4 @@
-"""The user's code that settings name, beside the training environment: a network, another environment, controllers."""
+"""The user's code that settings name, beside the training environment: an algorithm, a network, a controller..."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -16,8 +16,15 @@ NamedCode = dict[str, Source]
 """By the setting that names it."""
 
 CONTROLLERS = ("controller", "imitate")
-SETTINGS = ("network", "eval_env", *CONTROLLERS)
-BUILT_IN = dict.fromkeys(SETTINGS, (None,)) | {"network": ("auto", "mlp", "cnn")}
+SETTINGS = ("algo", "optimizer", "network", "eval_env", *CONTROLLERS)
+# How many parameters each takes, where it is a function.
+PARAMETERS = {"algo": None, "optimizer": 1, "network": 2, "controller": 1, "imitate": 1}
+
+
+def names_code(setting: str, value: Any) -> bool:
+    """Some settings also take the plain name of something that is built in."""
+    is_address = ":" in str(value) or str(value).endswith(".py")
+    return is_address if setting in ("algo", "optimizer", "network") else value is not None
 
 
 def without_objects(flags: Mapping[str, Any]) -> tuple[dict[str, Any], NamedCode]:
@@ -46,7 +53,7 @@ def controller_source(given: Any, setting: str = "controller") -> Source:
 
 
 def recorded_code(run: RunFolder, settings: Settings, skip: Any = ()) -> NamedCode:
-    """A stored run's network and evaluation environment, which may be a stranger's. `skip` has those given anew."""
+    """A stored run's code but for its controllers. It may be a stranger's. `skip` has those given anew."""
     return _recorded(run, settings, [name for name in _named(settings) if name not in (*skip, *CONTROLLERS)])
 
 
@@ -67,7 +74,7 @@ def _recorded(run: RunFolder, settings: Settings, names: list[str]) -> NamedCode
         if name == "eval_env":
             code[name] = recorded_source(record, run.path, settings.eval_env_args, option)
         else:
-            code[name] = _source(name, resolve_function(record, run.path, 2 if name == "network" else 1, option))
+            code[name] = _source(name, resolve_function(record, run.path, PARAMETERS[name], option))
     return code
 
 
@@ -81,8 +88,10 @@ def record_code(code: NamedCode, settings: Settings, run: Path) -> dict[str, Rec
 
 
 def _source(name: str, given: Any) -> Source:
+    if name == "algo" and str(given).endswith(".py"):
+        raise BadInput(f"Name the algorithm in the file too, as in {given}:MyAlgorithm.")
     return controller_source(given, name) if name in CONTROLLERS else Source.of(given)
 
 
 def _named(settings: Settings) -> list[str]:
-    return [name for name in SETTINGS if getattr(settings, name) not in BUILT_IN[name]]
+    return [name for name in SETTINGS if names_code(name, getattr(settings, name))]

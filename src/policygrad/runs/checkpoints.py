@@ -6,10 +6,10 @@ from typing import Any
 
 from policygrad.errors import BadInput, log, shell
 from policygrad.inference.policy import Saved
-from policygrad.runs import format_1, format_2
+from policygrad.runs import format_1, format_2, format_3
 from policygrad.runs.files import Damaged, Tensors, delete_if_possible, read_tensors, write_tensors, writing
 
-FORMAT = 3
+FORMAT = 4
 KEEP = 2
 PUBLISHERS: dict[Path, Callable[[], None]] = {}
 """For a run whose callback this process is in: what writes its current policy."""
@@ -75,13 +75,18 @@ def read_policy(run: Path, best: bool = False, step: int | None = None) -> Saved
         return saved
 
 
-def _read(file: Path) -> Saved:
+def upgraded(saved: Saved, file: Path) -> Saved:
     """Each file has its own format, since a resumed run keeps its earlier snapshots."""
-    tensors, header = read_tensors(file)
-    if "format" in header:
-        return format_2.upgrade_saved((tensors, header)) if header["format"] == 2 else (tensors, header)
-    run = file.parents[1] if file.stem.isdecimal() else file.parent
-    return format_1.upgrade_saved((tensors, header), run)
+    stored = saved[1].get("format", 1)
+    if stored == 1:
+        saved = format_1.upgrade_saved(saved, file.parents[1] if file.stem.isdecimal() else file.parent)
+    if stored == 2:
+        saved = format_2.upgrade_saved(saved)
+    return format_3.upgrade_saved(saved) if stored <= 3 else saved
+
+
+def _read(file: Path) -> Saved:
+    return upgraded(read_tensors(file), file)
 
 
 def _policy_file(run: Path, best: bool) -> Path:

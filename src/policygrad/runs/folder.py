@@ -17,7 +17,7 @@ from typing import Any
 import filelock
 
 from policygrad.errors import BadInput, did_you_mean, log, shell
-from policygrad.runs import format_1, format_2
+from policygrad.runs import format_1, format_2, format_3
 from policygrad.runs.checkpoints import FORMAT
 from policygrad.runs.files import Damaged, delete, read_json, write_json, writing
 from policygrad.settings import Settings, Traits, validate
@@ -48,6 +48,8 @@ class RunFolder:
             self.info = format_1.upgrade_info(self.info, self.path)
         if self._stored_format <= 2:
             self.info = format_2.upgrade_info(self.info, self.path)
+        if self._stored_format <= 3:
+            self.info = format_3.upgrade_info(self.info)
 
     @classmethod
     def create(cls, path: Path, info: dict[str, Any], settings: dict[str, Any]) -> "RunFolder":
@@ -81,7 +83,9 @@ class RunFolder:
         settings = read_json(self.path / "settings.json")
         if self._stored_format == 1 and self.is_ours:
             settings = format_1.upgrade_settings(settings, self.path)
-        return format_2.upgrade_settings(settings, self.path) if self._stored_format <= 2 and self.is_ours else settings
+        if self._stored_format <= 2 and self.is_ours:
+            settings = format_2.upgrade_settings(settings, self.path)
+        return format_3.upgrade_settings(settings) if self._stored_format <= 3 and self.is_ours else settings
 
     @cached_property
     def traits(self) -> Traits | None:

@@ -43,7 +43,7 @@ class MetricsLog:
 
     def amend(self, figures: dict[str, Any]) -> None:
         """Add to the last line. It is written over in place, so that a kill cannot take the update's own metrics."""
-        figures = {name: None if type(x) is float and not math.isfinite(x) else x for name, x in figures.items()}
+        figures = {name: None if isinstance(x, float) and not math.isfinite(x) else x for name, x in figures.items()}
         self._last |= figures
         line = (json.dumps(self._last, separators=(",", ":")) + "\n").encode()
         with writing(self.path):

@@ -22,8 +22,6 @@ def policy_of(run: RunFolder, best: bool = False, step: int | None = None) -> Po
 
 
 def made_with(settings: Settings) -> dict[str, Any]:
-    """A policy's file may travel alone, so of a user's network it names no folder."""
+    """A policy's file may travel alone, so of a user's code it names no folder."""
     shape = settings.model_dump(mode="json", include={*POLICY_SHAPE, "algo"})
-    return shape | {
-        "network": PureWindowsPath(settings.network).name if ".py:" in settings.network else settings.network
-    }
+    return shape | {name: PureWindowsPath(shape[name]).name for name in ("network", "algo") if ".py:" in shape[name]}

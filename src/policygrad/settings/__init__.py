@@ -4,7 +4,6 @@ from policygrad.settings.decisions import Decision
 from policygrad.settings.files import read_mapping
 from policygrad.settings.model import EVAL_EPISODES, FIRST_EVAL_SEED, Settings, canonical, validate
 from policygrad.settings.resolve import Resolved, preset_names, read_config, resolve, with_rates_as_given
-from policygrad.settings.schedule import decay, value_at
 from policygrad.settings.traits import Traits
 
 __all__ = [
@@ -15,12 +14,10 @@ __all__ = [
     "Settings",
     "Traits",
     "canonical",
-    "decay",
     "preset_names",
     "read_config",
     "read_mapping",
     "resolve",
     "validate",
-    "value_at",
     "with_rates_as_given",
 ]

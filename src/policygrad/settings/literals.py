@@ -34,7 +34,7 @@ def read_yaml(text: str, is_arguments: bool = False) -> Any:
         if isinstance(node, MappingNode):
             for key, value in node.value:
                 name = str(key.value).strip().lower().replace("-", "_")
-                tag_words(value, is_arguments or name.endswith("env_args"))
+                tag_words(value, is_arguments or name.endswith(("env_args", "algo_args")))
         elif isinstance(node, SequenceNode):
             for item in node.value:
                 tag_words(item, is_arguments)

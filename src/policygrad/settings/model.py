@@ -62,6 +62,16 @@ def _network(value: Any) -> Any:
     return value.strip()
 
 
+def _name_or_address(value: Any) -> Any:
+    return value.strip() if isinstance(value, str) and (":" in value or value.endswith(".py")) else word(value)
+
+
+def _optimizer(value: Any) -> Any:
+    if (value := _name_or_address(value)) != "adam" and ":" not in str(value):
+        raise ValueError("it must be adam, FILE.py:function, or one of Optax's such as optax:adamw")
+    return value
+
+
 def _names(value: Any) -> Any:
     if isinstance(value, str):
         return [name for part in value.strip("[]() ").split(",") if (name := part.strip("'\" "))]
@@ -83,8 +93,8 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
-    algo: Annotated[str, AnyCase] = "ppo"
-    """The algorithm: reinforce, a2c, ppo, trpo, dqn or sac."""
+    algo: Annotated[str, BeforeValidator(_name_or_address)] = "ppo"
+    """The algorithm: reinforce, a2c, ppo, trpo, dqn, sac, or your own as FILE.py:Class."""
     algo_args: Arguments = {}
     """The settings of an algorithm of your own, as plain data."""
     steps: Annotated[Size, Field(le=10**12)] = 200_000
@@ -115,6 +125,8 @@ class Settings(BaseModel):
     normalize_observations: bool = True
     """Standardise observations by running statistics."""
 
+    optimizer: Annotated[str, BeforeValidator(_optimizer)] = "adam"
+    """adam, or FILE.py:function, which takes the learning rate and returns an Optax transformation."""
     actor_lr: Positive = 1e-3
     """The policy's learning rate, and DQN's."""
     critic_lr: Positive = 1e-3
@@ -126,7 +138,7 @@ class Settings(BaseModel):
     entropy_coef: Scheduled = 0.0
     """The entropy bonus: a number or a schedule."""
     novelty_coef: Annotated[Number, Field(ge=0)] = 2.0
-    """How hard PPO seeks new states at the start, while the rewards show no way, against 1 for the reward."""
+    """How hard the actor seeks new states at the start, while the rewards show no way, against 1 for the reward."""
     value_coef: Annotated[Number, Field(ge=0)] = 1.0
     """The weight of the critic's loss. Under Adam it matters mainly with a shared trunk."""
     max_grad_norm: Annotated[Positive | None, OrNone] = 0.5
@@ -233,10 +245,6 @@ class Settings(BaseModel):
     """Also log to TensorBoard, in the run folder."""
 
     @property
-    def has_target_network(self) -> bool:
-        return self.target_rate < 1
-
-    @property
     def worker_count(self) -> int:
         """A planned run's `workers` is always a number."""
         return 0 if self.workers == "auto" else self.workers
@@ -251,16 +259,8 @@ class Settings(BaseModel):
         return int(self.memory.partition(":")[2] or 1)
 
     @property
-    def auto_lam(self) -> bool:
-        return self.lam == "auto" and self.estimator == "gae"
-
-    @property
     def has_held_out_env(self) -> bool:
         return bool(self.eval_env or self.eval_env_args)
-
-    @property
-    def imitates(self) -> bool:
-        return self.imitate is not None
 
     def changed(self, **changes: Any) -> "Settings":
         return validate(self.model_dump() | changes)

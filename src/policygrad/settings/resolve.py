@@ -1,6 +1,6 @@
 """From what the user said to a full set of settings: flag, then config file, then preset, then default."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,15 +45,23 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def resolve(
-    flags: Mapping[str, Any], config: Path | None = None, preset: str | None = None, env_id: str | None = None
+    flags: Mapping[str, Any],
+    config: Path | None = None,
+    preset: str | None = None,
+    env_id: str | None = None,
+    family_of: Callable[[str], str] = str,
 ) -> Resolved:
+    """`family_of` gives the name under which presets list the settings for an `algo`."""
     flags = {canonical(name): value for name, value in flags.items()}
     chosen = read_config(config) if config else {}
     chosen.pop("env", None)
     preset_in_file = chosen.pop("preset", None)
     preset = preset or preset_in_file
-    if isinstance(chosen.get("env_args"), dict) and isinstance(flags.get("env_args"), dict):
-        flags["env_args"] = chosen["env_args"] | flags["env_args"]
+    if flags.get("algo", chosen.get("algo")) != chosen.get("algo", flags.get("algo")):
+        chosen.pop("algo_args", None)  # they were another algorithm's
+    for name in ("env_args", "algo_args"):
+        if isinstance(chosen.get(name), dict) and isinstance(flags.get(name), dict):
+            flags[name] = chosen[name] | flags[name]
     chosen |= flags
 
     if preset is not None and preset not in preset_names():
@@ -61,8 +69,8 @@ def resolve(
     name = preset or (env_id if env_id in preset_names() else None) or "default"
     tables = read_mapping(PRESETS / f"{name}.toml") if name != "default" else {}
     algo = validate({"algo": chosen.get("algo", tables.get("algo", "ppo"))}).algo
-    tuned = _for_algo(tables, algo)
-    defaults = _for_algo(read_mapping(PRESETS / "default.toml"), algo)
+    tuned = _for_algo(tables, family_of(algo))
+    defaults = _for_algo(read_mapping(PRESETS / "default.toml"), family_of(algo))
     given = {*tuned, *chosen}
     given |= {"critic_hidden"} if "hidden" in given else set()  # which then follows it
     given |= with_rates_as_given(tuned | chosen).keys()

@@ -1,23 +1,38 @@
 """Settings that move during a run. A schedule is written `START:END` or `cosine:START:END`."""
 
 import math
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
 
 CURVES = ("linear", "cosine")
 
 
-def decay(curve: str, progress: float) -> float:
-    """A factor that falls from 1 to 0 as progress goes from 0 to 1, or stays at 1 for `constant`."""
-    if curve == "constant":
-        return 1.0
-    return 1 - progress if curve == "linear" else (1 + math.cos(math.pi * progress)) / 2
+class Ramp(NamedTuple):
+    """From one value to another, in a straight line or along half a cosine."""
 
+    start: float
+    end: float
+    is_cosine: bool = False
+    duration: float = 1.0
+    """As a share of the run."""
 
-def value_at(setting: float | str, progress: float) -> float:
-    if not isinstance(setting, str):
-        return setting
-    *curve, start, end = setting.split(":")
-    return float(end) + (float(start) - float(end)) * decay(curve[0] if curve else "linear", progress)
+    @classmethod
+    def of(cls, setting: float | str) -> "Ramp":
+        if not isinstance(setting, str):
+            return cls(setting, setting)
+        *curve, start, end = setting.split(":")
+        return cls(float(start), float(end), curve == ["cosine"])
+
+    @classmethod
+    def decaying(cls, start: float, curve: str) -> "Ramp":
+        return cls(start, start if curve == "constant" else 0, curve == "cosine")
+
+    def at(self, progress: Any, xp: ModuleType = np) -> Any:
+        """`progress` goes from 0 to 1 over the run. The fields may be arrays of `xp`."""
+        share = xp.minimum(progress / self.duration, 1)
+        return self.end + (self.start - self.end) * xp.where(self.is_cosine, (1 + xp.cos(np.pi * share)) / 2, 1 - share)
 
 
 def parse(value: Any, low: float, high: float) -> float | str:

@@ -1,19 +1,25 @@
 """What the rest of the product may know of an algorithm, in place of its name. A run stores them."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from policygrad.errors import BadInput
 from policygrad.settings.model import Settings
 
+POLICY_GRADIENT = frozenset(
+    [
+        *("estimator", "baseline", "lam", "n_steps", "normalize_advantages", "entropy_coef", "novelty_coef"),
+        *("actor_lr", "critic_lr", "critic_lr_schedule", "value_coef", "spread", "initial_spread"),
+    ]
+)
+REPLAY = frozenset(
+    ["actor_lr", "n_steps", "minibatch_size", "replay_size", "gradient_steps", "target_rate", "hindsight"]
+)
 # The settings that some algorithm has no use for.
 OPTIONAL = frozenset(
     [
-        *("estimator", "baseline", "lam", "n_steps", "normalize_advantages", "entropy_coef", "value_coef"),
-        *("actor_lr", "critic_lr", "critic_lr_schedule", "spread", "initial_spread", "minibatch_size", "epochs"),
-        *("clip_range", "target_kl", "novelty_coef", "max_kl"),
-        *("replay_size", "gradient_steps", "target_rate", "epsilon", "exploration_fraction", "hindsight"),
+        *(*POLICY_GRADIENT, *REPLAY, "epochs", "clip_range", "target_kl", "max_kl", "epsilon", "exploration_fraction"),
         *("warmup_steps", "actor_every", "batch_norm", "pessimism", "initial_temperature", "target_entropy"),
         "endless_lr_factor",
     ]
@@ -29,6 +35,12 @@ class Traits:
     action_kinds: tuple[str, ...] = ("choices", "ranges")
     whole_episodes: bool = False
     """Whether each environment plays one episode per update."""
+    has_q_critics: bool = False
+    """Whether the actor maximises critics of its continuous actions, and learns in turns with them."""
+
+    def without(self, *settings: str) -> "Traits":
+        """For a variant on which some settings have no effect, so that nothing suggests or searches them."""
+        return replace(self, uses=self.uses - set(settings))
 
     def why_unused(self, name: str, settings: Settings) -> str | None:
         """Why a setting has no effect under the others, if that is so."""
@@ -40,7 +52,7 @@ class Traits:
             return f"{name} has no effect unless estimator is {needed}{foreign}"
         if name == "memory_size" and settings.memory != "gru":
             return "memory_size has no effect unless memory is gru"
-        if name in ("shared_trunk", "joint_clip") and "actor_every" in self.uses:
+        if name in ("shared_trunk", "joint_clip") and self.has_q_critics:
             return f"{name} has no effect on {settings.algo}, whose actor and critics learn in turns"
         if name == "critic_hidden" and settings.shared_trunk:
             return "critic_hidden has no effect with shared_trunk"
@@ -65,4 +77,4 @@ class Traits:
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> "Traits":
-        return cls(frozenset(data["uses"]), data["on_policy"], tuple(data["action_kinds"]), data["whole_episodes"])
+        return replace(cls(**data), uses=frozenset(data["uses"]), action_kinds=tuple(data["action_kinds"]))

@@ -1,7 +1,6 @@
-"""Several seeds of one setting as batched programs, which is how a GPU is kept busy."""
+"""Several seeds of one setting as one program, a `vmap` of the same training step. That keeps a GPU busy."""
 
 import contextlib
-import functools
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -9,25 +8,24 @@ from typing import Any
 import jax
 import numpy as np
 
-from policygrad.algorithms.base import Algorithm
-from policygrad.collect.compiled import CompiledRunner, collect, draw_seeds
-from policygrad.collect.runner import Collected
 from policygrad.compilation.program import Program
-from policygrad.envs.adapters.jax_vector import JaxEnvs
 from policygrad.envs.records import recording
 from policygrad.errors import RunFailed
 from policygrad.runs.checkpoints import latest_checkpoint
 from policygrad.runs.folder import RunFolder
 from policygrad.training import loop
 from policygrad.training.auditing import audit_runs
+from policygrad.training.checkpointing.progress import Attempt
 from policygrad.training.planning.plan import Plan
 from policygrad.training.scoring.final_scores import rehearse
 from policygrad.training.signals import Signals
+from policygrad.training.train_step import counters_for, train_seeds
 from policygrad.training.trainer import Trainer
+from policygrad.training.updaters import DeviceUpdater, Pace, records_of
 
 
 def train_together(runs: Sequence[RunFolder], plans: Sequence[Plan]) -> None:
-    """Each run keeps its own folder and checkpoints. One that ends or fails rides along, and is no longer recorded."""
+    """Each run keeps its own folder and checkpoints. One that fails stops no other."""
     with contextlib.ExitStack() as stack:
         audit_runs(plans[0], runs)
         rehearsed = rehearse(plans[0])
@@ -38,56 +36,69 @@ def train_together(runs: Sequence[RunFolder], plans: Sequence[Plan]) -> None:
             trainers.append(stack.enter_context(Trainer.open(run, plan, latest_checkpoint(run.path, set_aside=True))))
             trainers[-1].take_up(rehearsed if run is runs[0] else 0)
             trainers[-1].imitate_if_due()
-        assert isinstance(trainers[0].runner, CompiledRunner)
-        programs = trainers[0].runner.program(_collect_seeds), Program(_learn_seeds, trainers[0].algorithm)
-        started, failed = time.perf_counter(), set()
+        seeds, started, failed = _Seeds(trainers), time.perf_counter(), set()
         try:
-            while live := [trainer for trainer in trainers if not trainer.stop_reason and trainer not in failed]:
-                # A live seed stands in for one that has ended, so that the shapes stay the same.
-                results = _attempt(live + live[:1] * (len(trainers) - len(live)), *programs)
-                for trainer, result in zip(live, results):
+            while live := {each for each in trainers if not each.stop_reason and each not in failed}:
+                for trainer, attempt in seeds.attempt(live).items():
                     try:
                         with loop.saving_on_failure(trainer, signals):
-                            outcome = trainer.review(*result)
-                            signals.hold()
-                            trainer.accept(outcome)
+                            loop.keep(trainer, attempt or _updater(trainer).fail(trainer.progress), signals)
                     except RunFailed:
                         failed.add(trainer)
-                    signals.release()
+                        signals.release()
         except KeyboardInterrupt:
             for trainer in trainers:
                 trainer.saver.save()
             raise
-        seconds = time.perf_counter() - started - sum(program.compile_seconds for program in programs)
+        seconds = time.perf_counter() - started - seeds.compile_seconds
         for trainer in (trainer for trainer in trainers if trainer not in failed):
             with contextlib.suppress(RunFailed), loop.saving_on_failure(trainer, signals):
                 loop.finish(trainer, signals, time.perf_counter() - seconds)
 
 
-def _attempt(trainers: Sequence[Trainer], collect_seeds: Program, learn_seeds: Program) -> list[tuple[Any, ...]]:
-    noises, rngs = zip(*(trainer.draw() for trainer in trainers))
-    agents = _stack([trainer.progress.state.agent for trainer in trainers])
-    runner_states = _stack([trainer.progress.runner_state for trainer in trainers])
-    stacked = collect_seeds(agents, runner_states, _stack(noises), _stack(list(map(draw_seeds, noises, rngs))))
-    collected = [Collected(rollout, state, {}) for rollout, state in _unstack(stacked)]
-    samples = _stack([trainer.sample(own, rng) for trainer, own, rng in zip(trainers, collected, rngs)])
-    states = _stack([trainer.state_for(own) for trainer, own in zip(trainers, collected)])
-    learned = learn_seeds(states, stacked[0], samples, _stack([trainer.hyperparams() for trainer in trainers]))
-    return [(own, state, report) for own, (state, report) in zip(collected, _unstack(learned))]
+class _Seeds:
+    """The runs' states, stacked on the device."""
+
+    def __init__(self, trainers: Sequence[Trainer]) -> None:
+        setup, self._trainers = _updater(trainers[0]).setup, trainers
+        self._train, self._row = (Program(*each, x64=setup.envs.x64) for each in ((train_seeds, setup), (_row,)))
+        inputs = [_updater(trainer).inputs(trainer.progress) for trainer in trainers]
+        self._carries, self._constants = jax.tree.map(lambda *leaves: np.stack(leaves), *inputs)
+        self._pace = Pace(trainers[0].settings)
+
+    @property
+    def compile_seconds(self) -> float:
+        return self._train.compile_seconds + self._row.compile_seconds
+
+    def attempt(self, live: set[Trainer]) -> dict[Trainer, Attempt | None]:
+        """None for a run whose next update is not sound."""
+        started = time.perf_counter() - self.compile_seconds
+        carries, reports, examples = self._call([self._pace.updates * (each in live) for each in self._trainers])
+        made, sound = np.count_nonzero(reports.steps, axis=1), reports.is_sound.sum(axis=1)
+        self._pace.measured(made.max(), time.perf_counter() - self.compile_seconds - started)
+        if (sound < made).any():
+            carries, reports, examples = self._call(sound.tolist())
+        self._carries = carries
+
+        def attempt_of(index: int) -> Attempt:
+            carry, own_examples = self._row((carries, examples), np.int32(index))
+            return Attempt(records_of(_row(reports, index)), carry.state, carry.env_state, own_examples)
+
+        return {each: attempt_of(i) if sound[i] else None for i, each in enumerate(self._trainers) if each in live}
+
+    def _call(self, most_updates: list[int]) -> Any:
+        counters = [
+            counters_for(each.progress.updates, each.progress.steps, most, each.next_pause - each.progress.steps)
+            for each, most in zip(self._trainers, most_updates)
+        ]
+        carries, reports, examples = self._train(self._carries, self._constants, np.array(counters))
+        return carries, jax.device_get(reports), examples
 
 
-def _collect_seeds(algorithm: Algorithm, copies: JaxEnvs, *stacked: Any) -> Any:
-    return jax.vmap(functools.partial(collect, algorithm, copies))(*stacked)
+def _updater(trainer: Trainer) -> DeviceUpdater:
+    assert isinstance(trainer.updater, DeviceUpdater)
+    return trainer.updater
 
 
-def _learn_seeds(algorithm: Algorithm, *stacked: Any) -> Any:
-    return jax.vmap(algorithm.learn)(*stacked)
-
-
-def _stack(trees: Sequence[Any]) -> Any:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
-
-
-def _unstack(tree: Any) -> list[Any]:
-    leaves, structure = jax.tree.flatten(jax.device_get(tree))
-    return [jax.tree.unflatten(structure, rows) for rows in zip(*leaves)]
+def _row(stacked: Any, index: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[index], stacked)

@@ -14,7 +14,7 @@ from policygrad.provenance.addresses import file_sha256
 from policygrad.provenance.named_code import NamedCode, without_objects
 from policygrad.provenance.source import Source
 from policygrad.runs.audit import read_audit
-from policygrad.runs.checkpoints import FORMAT, latest_checkpoint
+from policygrad.runs.checkpoints import latest_checkpoint
 from policygrad.runs.files import Damaged, read_tensors, write_json
 from policygrad.runs.folder import RUNS, RunFolder, fresh_path
 from policygrad.runs.log import Callback
@@ -26,8 +26,8 @@ from policygrad.training.scoring.final_scores import rehearse
 from policygrad.training.threads import network_threads
 from policygrad.training.trainer import Trainer
 
-Watchers = Callable[[RunFolder], tuple[Sequence[Callback], Callable[[int, int], None]]]
-"""Once a run's folder is ready, it makes the callbacks of the updates and that of the closing evaluation."""
+Watchers = Callable[[RunFolder], tuple[Any, ...]]
+"""Once a run's folder is ready, it makes the arguments of `Trainer.watch`."""
 
 
 def _unwatched(_: RunFolder) -> tuple[Sequence[Callback], Callable[[int, int], None]]:
@@ -157,7 +157,7 @@ def _onward(
     if saved:
         stored = Policy.from_saved(saved)
         stored.check_fits(plan.task.observations, plan.task.actions, plan.task.name)
-        if saved[1].get("format") == FORMAT or _network_file_changed(run, plan):  # an older graph may itself be wrong
+        if saved[1].get("format", 1) >= 3 or _network_file_changed(run, plan):  # an older graph may itself be wrong
             check_same_network(stored, plan.algorithm, plan.settings)
     if plan.settings != run.settings and plan.settings.steps <= steps:
         raise BadInput(f"{run.path} has already trained for {steps:,} steps. Give a larger total with --steps.")

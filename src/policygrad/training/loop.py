@@ -1,21 +1,21 @@
 """The loop: update until there is a reason to stop, save whatever happens, then score on the real environment."""
 
 import contextlib
-import re
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from policygrad.collect.parity import check_trained
-from policygrad.errors import EnvironmentFault, Interrupted, PolicygradError, RunFailed, describe, shell
+from policygrad.errors import BadInput, EnvironmentFault, Interrupted, PolicygradError, RunFailed, describe, shell
 from policygrad.evaluation.controller import ControllerFault
 from policygrad.runs.files import WriteFailed
 from policygrad.training.auditing import audit_steps
+from policygrad.training.checkpointing.progress import Attempt
 from policygrad.training.planning.decisions import latest
 from policygrad.training.scoring.final_scores import closing_scores, settle_best
 from policygrad.training.signals import Signals
 from policygrad.training.timing import suggested_settings
-from policygrad.training.trainer import Trainer
+from policygrad.training.trainer import Row, Trainer
 
 
 def run_to_end(trainer: Trainer) -> dict[str, Any]:
@@ -24,17 +24,17 @@ def run_to_end(trainer: Trainer) -> dict[str, Any]:
         started = time.perf_counter()
         trainer.imitate_if_due()
         while not trainer.stop_reason:
-            trainer.tell(_one_update(trainer, signals))
+            trainer.run_callbacks(keep(trainer, trainer.attempt(), signals))
         return finish(trainer, signals, started + trainer.compile_seconds)
 
 
-def _one_update(trainer: Trainer, signals: Signals) -> dict[str, Any]:
-    """Its rollout is freed on return, before the next one is collected."""
-    outcome = trainer.attempt()
+def keep(trainer: Trainer, attempt: Attempt, signals: Signals) -> list[Row]:
+    """A signal may interrupt the evaluation, but waits while the updates are recorded."""
+    reviewed = trainer.review(attempt)
     signals.hold()
-    row = trainer.accept(outcome)
+    rows = trainer.accept(reviewed)
     signals.release()
-    return row
+    return rows
 
 
 def finish(trainer: Trainer, signals: Signals, started: float) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def finish(trainer: Trainer, signals: Signals, started: float) -> dict[str, Any]
     closing = closing_scores(trainer, best_is_settled)
     _save(trainer, signals)  # with the steps that took, for a run that goes on
     timing: dict[str, Any] = {"seconds": seconds, "steps_per_second": trained / seconds}
-    timing["env_time_share"] = trainer.stopwatch.env_time_share
+    timing["env_time_share"] = trainer.env_time_share
     if not trained:  # resumed with nothing left to do
         timing = {name: trainer.run.summary.get(name, value) for name, value in timing.items()}
     summary = {
@@ -81,7 +81,8 @@ def saving_on_failure(trainer: Trainer, signals: Signals) -> Iterator[None]:
     except (Exception, KeyboardInterrupt) as error:
         signals.hold()
         steps, path, interrupted = trainer.progress.steps, trainer.run.path, isinstance(error, KeyboardInterrupt)
-        if not steps and (at_first_step(error) or isinstance(error, ControllerFault)):
+        at_first_step = isinstance(error, EnvironmentFault) and error.at_first_step
+        if not steps and (at_first_step or isinstance(error, ControllerFault | BadInput)):
             raise  # there is nothing to save, and nothing to resume
         cause = str(error) if isinstance(error, PolicygradError) else describe(error)
         kept = f"The run is saved at step {steps:,}."
@@ -101,9 +102,3 @@ def saving_on_failure(trainer: Trainer, signals: Signals) -> Iterator[None]:
         if isinstance(error, RunFailed):
             error.args = (f"{cause} {onward}",)
         raise
-
-
-def at_first_step(error: BaseException) -> bool:
-    """Whether an environment failed before it had completed one step."""
-    moment = r"failed at its first reset|failed at step [01]\b(?!,)|cannot be compiled"
-    return isinstance(error, EnvironmentFault) and re.search(moment, str(error)) is not None

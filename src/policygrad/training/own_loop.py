@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from policygrad.algorithms import algorithm_named, build_algorithm
-from policygrad.algorithms.state import Hyperparams
+from policygrad.algorithms import REINFORCE
+from policygrad.algorithms.building import build_algorithm
+from policygrad.algorithms.hyperparams import Schedules
 from policygrad.arrays import HostArrays
 from policygrad.collect.acting import EXTRA, HostActing, as_policy
 from policygrad.collect.host import padded_length
@@ -19,8 +20,9 @@ from policygrad.settings import resolve
 from policygrad.spaces.actions import CONTINUOUS, DISCRETE, ActionSpec
 from policygrad.spaces.observations import VECTOR, ObservationSpec, centred
 from policygrad.training import seeding
-from policygrad.training.learner import Learner
 from policygrad.training.starting import first_agent
+from policygrad.training.train_step import RunConstants, counters_for
+from policygrad.training.updaters import Learner
 
 
 class Reinforce:
@@ -51,19 +53,21 @@ class Reinforce:
         self.settings = resolved.settings.changed(
             **resolved.defaults_for("continuous") if self._actions.continuous_size else {}
         )
-        if conflict := algorithm_named(self.settings.algo).conflict(self.settings):
+        if conflict := REINFORCE.validate(self.settings):
             raise BadInput(f"{conflict}.")
-        if self.settings.memory != "none" or self.settings.network != "auto":
-            raise BadInput("Reinforce takes no memory or network setting. Use policygrad.train(env, algo='reinforce').")
+        if self.settings.memory != "none" or self.settings.network != "auto" or self.settings.optimizer != "adam":
+            raise BadInput(
+                "Reinforce takes no memory, network or optimizer. Use policygrad.train(env, algo='reinforce')."
+            )
         if self.settings.imitate or self.settings.controller:
             raise BadInput("Reinforce takes no imitate or controller. Use policygrad.train(env, algo='reinforce').")
         self._algorithm = build_algorithm(self.settings, self._observations, self._actions)
         self._origin, self._steps = np.zeros(self._observations.vector_size), 0
         earlier = earlier or (first_agent.find_policy(self.settings.start_from) if self.settings.start_from else None)
-        self._state = self._algorithm.init(
-            first_agent.first_agent(self._algorithm, self.settings, self._origin, earlier), 1
-        )
-        self._acting, self._learner = HostActing(self._algorithm), Learner(self._algorithm, self.settings)
+        agent = first_agent.first_agent(self._algorithm, self.settings, self._origin, earlier)
+        self._state = first_agent.first_state(self._algorithm, agent, num_envs=1)
+        self._constants = RunConstants(seeding.run_seed(self.settings), Schedules.of(self.settings))
+        self._acting, self._learner = HostActing(self._algorithm), Learner(self._algorithm)
         self._rng = seeding.generator(self.settings, seeding.UPDATE)
         self._begin_batch()
 
@@ -98,7 +102,7 @@ class Reinforce:
             final = None if truncated_at is None else centred(self._observations.encode([truncated_at]), self._origin)
             self._ends[len(self._rewards) - 1] = final
 
-    def update(self, truncated_at: Any = None) -> dict[str, float]:
+    def update(self, truncated_at: Any = None) -> dict[str, float | None]:
         """Learn from what is stored, and return the update's metrics.
 
         If a time limit ended the episode, pass the last observation, and the critic stands in for the rest.
@@ -107,9 +111,8 @@ class Reinforce:
         if not self._rewards:
             raise BadInput("There is nothing to learn from. Call select_action and store_reward first.")
         steps, mean_return = len(self._rewards), sum(self._rewards) / len(self._ends)
-        hyper = Hyperparams.of(self._algorithm.hyperparams(self.settings, min(self._steps / self.settings.steps, 1)))
-        state, report = self._learner.learn(self._state, self._rollout(), None, hyper)
-        metrics = report.scalars.to_dict()
+        counters = counters_for(update=0, steps=self._steps)  # REINFORCE's update draws nothing
+        state, metrics, _ = self._learner.learn(self._state, self._rollout(), None, self._constants, counters)
         if finite := metrics.pop("finite"):
             self._state, self._steps = state, self._steps + steps
         self._begin_batch()

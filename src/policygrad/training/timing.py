@@ -1,51 +1,15 @@
-"""How much of training is spent in the environment, and the settings that would help where that is much."""
+"""The settings that would help, where the environment takes much of the time."""
 
-import contextlib
-import functools
-import time
-from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from policygrad import runtime
 from policygrad.algorithms import ALGORITHMS
-from policygrad.envs.vector import TimeStep, VectorEnv
 from policygrad.spaces.actions import CONTINUOUS
 from policygrad.training.planning.plan import Plan
 
 NEARLY_ALL = 0.9
 # Workers pay where stepping all the copies takes this long, and this much of the time.
 SLOW_STEP_SECONDS, MOST = 0.0005, 0.5
-
-
-class Stopwatch:
-    """It times the environments' `step` in place, since a runner treats each class of them in its own way."""
-
-    def __init__(self, envs: VectorEnv | None) -> None:
-        self._stepping = self._training = 0.0
-        self._is_running = False
-        if envs:
-            envs.step = functools.partial(self._timed, envs.step)  # type: ignore[method-assign]
-
-    @property
-    def env_time_share(self) -> float | None:
-        """A compiled environment's steps cannot be timed apart."""
-        return min(self._stepping / self._training, 1) if self._stepping else None
-
-    @contextlib.contextmanager
-    def running(self, compile_seconds: Callable[[], float]) -> Iterator[None]:
-        """Around collecting and learning. Compiling is left out, so that a short run speaks for a long one."""
-        started, self._is_running = time.perf_counter() - compile_seconds(), True
-        try:
-            yield
-        finally:
-            self._training += time.perf_counter() - compile_seconds() - started
-            self._is_running = False
-
-    def _timed(self, step: Callable[..., TimeStep], actions: Sequence[Any], active: Sequence[int]) -> TimeStep:
-        started = time.perf_counter()
-        result = step(actions, active)
-        self._stepping += (time.perf_counter() - started) * self._is_running
-        return result
 
 
 def suggested_settings(plan: Plan, env_time_share: float, steps_per_second: float) -> dict[str, Any] | None:

@@ -1,74 +1,66 @@
-"""One run while it trains: attempt an update, then accept it, log it and save."""
+"""One run while it trains: attempt some updates, then accept them, log them and save."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from policygrad.algorithms import imitation
-from policygrad.algorithms.buffers.base import Buffer
-from policygrad.algorithms.buffers.goal_rewards import Relation
 from policygrad.algorithms.buffers.hindsight import HindsightReplay
-from policygrad.algorithms.state import RATES, Agent, Hyperparams, Report, TrainState
+from policygrad.algorithms.buffers.replay import Replay
 from policygrad.collect.acting import as_policy
-from policygrad.collect.compiled import CompiledRunner, check_rollout
+from policygrad.collect.compiled import CompiledRunner
 from policygrad.collect.host import HostRunner
-from policygrad.collect.runner import Collected
+from policygrad.collect.runner import Runner
 from policygrad.envs.opening import open_vector_env
 from policygrad.envs.vector import VectorEnv
-from policygrad.errors import RunFailed
-from policygrad.inference.noise import Noise
 from policygrad.inference.policy import Policy, Saved
-from policygrad.metrics.episodes import EpisodeTracker
+from policygrad.networks.actor_critic import Agent
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.log import Callback, MetricsLog
 from policygrad.runs.policies import made_with
 from policygrad.settings import Decision
 from policygrad.spaces.masks import MASK
-from policygrad.training import rows, seeding
-from policygrad.training.buffering import open_buffer
+from policygrad.training import seeding
 from policygrad.training.callbacks import Training, bound
-from policygrad.training.checkpointing.progress import Progress
+from policygrad.training.checkpointing.progress import Attempt, Progress
 from policygrad.training.checkpointing.replay_store import ReplayStore
 from policygrad.training.checkpointing.saver import Saver
-from policygrad.training.learner import Learner
 from policygrad.training.planning.plan import Plan
+from policygrad.training.replay import open_replay
 from policygrad.training.scoring.best_policy import Best, Evaluation, Selector
-from policygrad.training.starting import cloning, first_agent, warm_start
-from policygrad.training.timing import Stopwatch
+from policygrad.training.starting import cloning, first_agent
+from policygrad.training.updaters import updater_for
+
+Row = dict[str, Any]
 
 
-class Outcome(NamedTuple):
-    """An update that has been checked, and not yet kept."""
-
-    collected: Collected
-    state: TrainState
-    steps: int
-    metrics: dict[str, Any]
+class Reviewed(NamedTuple):
+    attempt: Attempt
     evaluation: Evaluation | None
+    """Of the policy after its last update."""
 
 
 class Trainer:
-    def __init__(self, run: RunFolder, plan: Plan, envs: VectorEnv | None, buffer: Buffer, saved: Saved | None) -> None:
+    def __init__(
+        self, run: RunFolder, plan: Plan, envs: VectorEnv | None, replay: Replay | None, saved: Saved | None
+    ) -> None:
         """`envs` are the Python environments, on the Gymnasium back end."""
-        self.run, self.plan, self.envs = run, plan, envs
+        self.run, self.plan, self.envs, self.replay = run, plan, envs, replay
         self.task, self.settings, self.algorithm = plan.task, plan.settings, plan.algorithm
-        self._callbacks: list[Callable[[dict[str, Any]], Any]] = []
-        self.stopwatch = Stopwatch(envs)
-        self.on_closing_episodes: Callable[[int, int], None] = lambda done, total: None
         self.runner = self._open_runner(saved)
-        self.learner, self.buffer = Learner(self.algorithm, self.settings), buffer
-        self._replay_store = ReplayStore(run.path, buffer)
+        self.updater = updater_for(plan, self.runner, replay)
+        self._replay_store = ReplayStore(run.path, replay) if replay else None
         self.progress = self._restore(saved) if saved else self._begin()
-        training = self.runner if isinstance(self.runner, CompiledRunner) else envs
-        assert training is not None
-        self.selector = Selector(plan, self.policy, training, lambda: self.draw()[0])
+        self.selector = Selector(plan, self.policy, envs)
         self.resumed_from = self.progress.steps
         self.log = MetricsLog(run.path, self.progress.lines, self.progress.steps if self.settings.tensorboard else None)
         self.saver = Saver(run.path, self.settings, self.progress, self.policy, self._checkpoint)
-        self._stop_asked, self._cloning_compile_seconds = False, 0.0
+        self.on_closing_episodes: Callable[[int, int], None] = lambda done, total: None
+        self._callbacks: list[Callable[[Row], Any]] = []
+        self._may_stop_at_any_update = self.settings.target_return is not None
+        self._stop_asked, self._cloning_compile_seconds, self._update_seconds = False, 0.0, 0.0
 
     @classmethod
     @contextlib.contextmanager
@@ -78,10 +70,60 @@ class Trainer:
             if plan.backend == "gymnasium":
                 on_host = plan.settings.model_copy(update={"backend": "gymnasium"})
                 envs = stack.enter_context(open_vector_env(plan.task, plan.settings.num_envs, on_host))
-            trainer = cls(run, plan, envs, stack.enter_context(open_buffer(plan, envs)), saved)
+            trainer = cls(run, plan, envs, stack.enter_context(open_replay(plan, envs)), saved)
             stack.callback(trainer.log.close)
             stack.callback(trainer.selector.close)
             yield trainer
+
+    # The loop calls these in turn
+
+    def attempt(self) -> Attempt:
+        """Collect and learn. Nothing is kept until `accept`, so this may be interrupted anywhere."""
+        started = time.perf_counter() - self.compile_seconds
+        attempt = self.updater.attempt(self.progress, self.next_pause)
+        self._update_seconds += time.perf_counter() - self.compile_seconds - started
+        return attempt
+
+    def review(self, attempt: Attempt) -> Reviewed:
+        """Evaluate the new policy, if that is due."""
+        progress, records = self.progress, attempt.records
+        steps = progress.steps + sum(record.steps for record in records)
+        longest = max(progress.episodes.longest, *(record.episodes.longest for record in records))
+        if not self.selector.is_due(progress.schedule, range(steps - records[-1].steps, steps), longest):
+            return Reviewed(attempt, None)
+        # Borrowed training environments may restart once each has ended an episode since the last evaluation.
+        tally, since = records[-1].episodes, (steps - progress.schedule.last_step) // self.settings.num_envs
+        may_restart = bool(tally.ended) and all(length < since for _, length in tally.running.values())
+        given = attempt.state.agent, steps, progress.best, progress.schedule, longest
+        return Reviewed(attempt, self.selector.judge(*given, steps >= self.settings.steps, may_restart))
+
+    def accept(self, reviewed: Reviewed) -> list[Row]:
+        """Keep the updates, and log them."""
+        progress, (attempt, evaluation) = self.progress, reviewed
+        rows = progress.advance(attempt)
+        rows[-1] |= evaluation.metrics if evaluation else {}
+        for row in rows:
+            self.log.write(row)
+        progress.lines = self.log.lines
+        if any(row.get("novelty_weight") for row in rows):
+            reason = "the first rewards showed no way, so the run began with a search for new states"
+            self.decide(Decision("novelty_coef", self.settings.novelty_coef, reason))
+        if evaluation:
+            progress.best, progress.schedule = evaluation.best, evaluation.schedule
+        if evaluation and self.selector.disturbs_training:
+            self.runner.restart(seeding.reset_seeds(self.settings, progress.updates))
+            progress.episodes.waiting.clear()
+            reason = "no further copy was to be had, so evaluations waited for the training episodes to end"
+            self.decide(Decision("eval_env", "the training copies", reason))
+        self.saver.save_if_due()
+        return rows
+
+    def run_callbacks(self, rows: list[Row]) -> None:
+        with self.saver.up_to_date_on_request():
+            for row in rows:
+                for callback in self._callbacks:
+                    answer = callback(row)
+                    self._stop_asked |= isinstance(answer, bool | np.bool_) and not answer
 
     @property
     def stop_reason(self) -> str | None:
@@ -93,124 +135,27 @@ class Trainer:
         return "callback" if self._stop_asked else None
 
     @property
-    def compile_seconds(self) -> float:
-        return self.runner.compile_seconds + self.learner.compile_seconds + self._cloning_compile_seconds
+    def next_pause(self) -> int:
+        """The step by which the host must have its say again."""
+        steps = self.progress.steps
+        return steps + 1 if self._may_stop_at_any_update else self.selector.next_check(steps)
 
-    @property
-    def decided(self) -> list[Decision]:
-        """Before training, and since."""
-        relation = self.buffer.relation if isinstance(self.buffer, HindsightReplay) else Relation()
-        measured = [Decision("hindsight", bool(relation.scale), relation.reason)] if relation.reason else []
-        return [*self.plan.decided, *self.progress.decided, *measured]
+    # Before the first update
 
-    def watch(self, callbacks: Sequence[Callback], on_closing_episodes: Callable[[int, int], None]) -> None:
-        self._callbacks = [bound(callback, Training(self.policy, self.log)) for callback in callbacks]
+    def watch(
+        self,
+        observers: Sequence[Callback],
+        on_closing_episodes: Callable[[int, int], None],
+        callback: Callback | None = None,
+    ) -> None:
+        """`observers` may get an update's metrics some updates later. A `callback` gets them before the next one."""
+        training = Training(self.policy, self.log)
+        self._callbacks = [bound(each, training) for each in (*observers, callback) if each]
         self.on_closing_episodes = on_closing_episodes
-
-    def imitate_if_due(self) -> None:
-        """Before the first update. The controller's steps count as the run's, and enter any replay."""
-        progress, settings = self.progress, self.settings
-        if not settings.imitate or progress.steps:
-            return
-        agent, shown, self._cloning_compile_seconds = cloning.clone(
-            self.plan, progress.state, self.envs, self.runner.origin
-        )
-        if isinstance(self.runner, HostRunner):
-            self.runner.restart(seeding.reset_seeds(settings, 0))
-        self.buffer.add(shown, 0)
-        progress.state = self.algorithm.init(agent, settings.num_envs)
-        progress.uses_masks |= MASK in shown.inputs
-        progress.episodes.longest = rows.longest_episode(shown, progress.episodes)
-        progress.steps = progress.demonstrated = shown.rewards.size
-        progress.best = Best(agent, progress.steps)
-        if progress.steps > settings.imitate_steps:
-            self.decide(Decision("imitate_steps", progress.steps, "the rule should show a whole episode"))
-
-    def attempt(self) -> Outcome:
-        """Collect and learn. Nothing is kept until `accept`, so this may be interrupted anywhere."""
-        with self.stopwatch.running(lambda: self.compile_seconds):
-            noise, rng = self.draw()
-            collected = self.runner.collect(self.progress.state.agent, self.progress.runner_state, noise, rng)
-            samples, state = self.sample(collected, rng), self.state_for(collected)
-            state, report = self.learner.learn(state, collected.rollout, samples, self.hyperparams())
-            jax.block_until_ready(report.series)
-        return self.review(collected, state, report)
-
-    def state_for(self, collected: Collected) -> TrainState:
-        state = self.progress.state
-        if self.progress.updates or not self.settings.start_from:
-            return state
-        return state._replace(agent=warm_start.acquainted(state.agent, self.task.observations, collected.rollout))
-
-    def draw(self) -> tuple[Noise, np.random.Generator]:
-        """This update's noise, and the generator of the rest of its randomness."""
-        rng = seeding.generator(self.settings, seeding.UPDATE, self.progress.updates)
-        return self.algorithm.noise(self.settings, self._share_done, rng), rng
-
-    def sample(self, collected: Collected, rng: np.random.Generator) -> Any:
-        self.buffer.add(collected.rollout, self.progress.steps)
-        return self.algorithm.sample(self.buffer, rng)
-
-    def hyperparams(self) -> Hyperparams:
-        self._hyperparams = self.algorithm.hyperparams(self.settings, self._share_done)
-        if demonstrated := self.progress.demonstrated:
-            since = self.progress.steps / demonstrated - 1
-            self._hyperparams = imitation.eased(self.algorithm, self._hyperparams, since)
-        return Hyperparams.of(self._hyperparams)
-
-    def review(self, collected: Collected, state: TrainState, report: Report) -> Outcome:
-        """Refuse an update that is not finite, describe any other, and evaluate it if that is due."""
-        progress, rollout, metrics = self.progress, collected.rollout, report.scalars.to_dict()
-        finite = bool(metrics.pop("finite"))
-        if self.envs is None:
-            check_rollout(rollout, self.task.name, progress.steps, finite)
-        if not finite:
-            raise RunFailed(
-                f"Update {progress.updates + 1} on {self.task.name}, at step {progress.steps:,}, gave numbers that are "
-                "not finite, and was dropped. Lower the learning rates, and keep the normalisers on."
-            )
-        metrics |= rows.describe_batch(rollout, report, self.algorithm.network, state.agent.statistics)
-        metrics |= {rate: self._hyperparams[rate] for rate in RATES if rate not in metrics}
-        if (epsilon := self._epsilon()) is not None:
-            metrics["epsilon"] = epsilon
-        steps, longest = progress.steps + int(np.count_nonzero(np.asarray(rollout.valid))), progress.episodes.longest
-        evaluation = None
-        if self.selector.is_due(progress.schedule, steps, longest):
-            longest = max(longest, rows.longest_episode(rollout, progress.episodes))
-            since = (progress.steps - progress.schedule.last_step) // self.settings.num_envs
-            moment = steps >= self.settings.steps, rows.all_have_ended(rollout, progress.episodes, since)
-            evaluation = self.selector.judge(state.agent, steps, progress.best, progress.schedule, longest, *moment)
-        return Outcome(collected, state, steps, metrics, evaluation)
-
-    def accept(self, outcome: Outcome) -> dict[str, Any]:
-        """Keep an update, and log it."""
-        progress, (rollout, runner_state, info_metrics) = self.progress, outcome.collected
-        episodes = progress.episodes.add(progress.updates, *rollout.outcomes_on_host(), info_metrics)
-        row = {"update": progress.updates + 1, "steps": outcome.steps, **episodes, **outcome.metrics}
-        row |= outcome.evaluation.metrics if outcome.evaluation else {}
-        self.log.write(row)
-
-        progress.state, progress.runner_state = outcome.state, runner_state
-        progress.steps, progress.updates, progress.lines = outcome.steps, row["update"], self.log.lines
-        progress.uses_masks |= MASK in rollout.inputs
-        if progress.updates % rows.UPDATES_PER_EXAMPLES == 1 or outcome.steps >= self.settings.steps:
-            progress.examples = rows.some_observations(rollout, self.task.observations, self.runner.origin)
-        if row.get("novelty_weight"):
-            reason = "the first rewards showed no way, so the run began with a search for new states"
-            self.decide(Decision("novelty_coef", self.settings.novelty_coef, reason))
-        if outcome.evaluation:
-            progress.best, progress.schedule = outcome.evaluation.best, outcome.evaluation.schedule
-            self._restart_if_disturbed()
-        self.saver.save_if_due()
-        return row
-
-    def decide(self, decision: Decision) -> None:
-        """Only the first for each setting is kept."""
-        if all(each.setting != decision.setting for each in self.progress.decided):
-            self.progress.decided.append(decision)
+        self._may_stop_at_any_update |= callback is not None
 
     def take_up(self, rehearsed_steps: int) -> None:
-        """Before the first update here. If the environment has changed, the rewards so far may no longer hold."""
+        """If the environment has changed since the checkpoint, the rewards so far may no longer hold."""
         progress = self.progress
         progress.scoring_steps += rehearsed_steps
         has_changed = self.run.info.get("env_changed_at", -1) >= progress.steps
@@ -219,33 +164,62 @@ class Trainer:
         if not has_changed:
             return
         progress.episodes.recent = []
-        if self.buffer.held:
-            self.buffer.held = range(progress.steps, progress.steps)
+        if self.replay and self.replay.held:
+            self.replay.held = range(progress.steps, progress.steps)
             reason = f"the environment changed at step {progress.steps:,}, and earlier rewards may no longer hold"
             progress.decided = [each for each in progress.decided if each.setting != "replay"]
             self.decide(Decision("replay", "emptied", reason))
 
-    def tell(self, row: dict[str, Any]) -> None:
-        with self.saver.up_to_date_on_request():
-            for callback in self._callbacks:
-                answer = callback(row)
-                self._stop_asked |= isinstance(answer, bool | np.bool_) and not answer
+    def imitate_if_due(self) -> None:
+        """The teacher's steps count as the run's, and enter any replay."""
+        progress, settings = self.progress, self.settings
+        if not settings.imitate or progress.steps:
+            return
+        clone = cloning.clone(self.plan, progress.state.agent, self.envs, self.runner.origin)
+        self.runner.restart(seeding.reset_seeds(settings, 0))
+        if self.replay:
+            self.replay.add(clone.demonstrations, 0)
+        progress.state = first_agent.first_state(self.algorithm, clone.agent, settings.num_envs)
+        progress.uses_masks |= MASK in clone.demonstrations.inputs
+        progress.steps = progress.demonstrated = clone.demonstrations.rewards.size
+        progress.episodes.longest, progress.best = clone.longest_episode, Best(clone.agent, progress.steps)
+        self._cloning_compile_seconds = clone.compile_seconds
+        if progress.steps > settings.imitate_steps:
+            self.decide(Decision("imitate_steps", progress.steps, "the rule should show a whole episode"))
+
+    # What others ask of it
 
     def policy(self, agent: Agent | None = None) -> Policy:
-        epsilon = self.algorithm.epsilon(self.settings, 1)
+        epsilon = self.settings.epsilon if "epsilon" in self.algorithm.traits.uses else None
         policy = as_policy(self.algorithm, agent or self.progress.state.agent, self.runner.origin, epsilon)
-        policy.uses_masks, policy.examples = self.progress.uses_masks, self.progress.examples
-        policy.made_with, policy.run = made_with(self.settings), self.run.path.absolute()
+        policy.examples = {name: np.asarray(array) for name, array in self.progress.examples.items()}
+        policy.uses_masks, policy.made_with = self.progress.uses_masks, made_with(self.settings)
+        policy.run = self.run.path.absolute()
         return policy
 
+    def decide(self, decision: Decision) -> None:
+        """Only the first for each setting is kept."""
+        if all(each.setting != decision.setting for each in self.progress.decided):
+            self.progress.decided.append(decision)
+
     @property
-    def _share_done(self) -> float:
-        return min(self.progress.steps / self.settings.steps, 1)
+    def decided(self) -> list[Decision]:
+        """Before training, and since."""
+        decided = [*self.plan.decided, *self.progress.decided]
+        if isinstance(self.replay, HindsightReplay) and (reason := self.replay.relation.reason):
+            decided.append(Decision("hindsight", bool(self.replay.relation.scale), reason))
+        return decided
 
-    def _epsilon(self) -> float | None:
-        return self.algorithm.epsilon(self.settings, self._share_done)
+    @property
+    def compile_seconds(self) -> float:
+        return self.updater.compile_seconds + self.selector.compile_seconds + self._cloning_compile_seconds
 
-    def _open_runner(self, saved: Saved | None) -> HostRunner | CompiledRunner:
+    @property
+    def env_time_share(self) -> float | None:
+        """Of collecting and learning. Compiling is left out, so that a short run speaks for a long one."""
+        return min(self.runner.env_seconds / self._update_seconds, 1) if self.runner.env_seconds else None
+
+    def _open_runner(self, saved: Saved | None) -> Runner:
         if self.envs is None:
             return CompiledRunner(self.algorithm, self.task, self.settings.num_envs)
         is_centred = self.settings.normalize_observations and not self.plan.uses_hindsight
@@ -254,38 +228,27 @@ class Trainer:
         return HostRunner(self.algorithm, self.envs, seeds, saved[0]["origin"] if saved else origin)
 
     def _progress_of(self, agent: Agent) -> Progress:
-        state, episodes = (
-            self.algorithm.init(agent, self.settings.num_envs),
-            EpisodeTracker.start(self.settings.num_envs),
-        )
-        return Progress(state, self.runner.initial_state, episodes, self.task.observations.empty(1))
+        state = first_agent.first_state(self.algorithm, agent, self.settings.num_envs)
+        return Progress(state, self.runner.initial_state, dict(self.task.observations.empty(1)))
 
     def _begin(self) -> Progress:
         earlier = first_agent.kept_policy(self.run.path, self.settings)
-        progress = self._progress_of(
-            first_agent.first_agent(self.algorithm, self.settings, self.runner.origin, earlier)
-        )
-        progress.best = Best(progress.state.agent, 0) if earlier else None  # it is scored beside the first candidate
+        agent = first_agent.first_agent(self.algorithm, self.settings, self.runner.origin, earlier)
+        progress = self._progress_of(agent)
+        progress.best = Best(agent, 0) if earlier else None  # it is scored beside the first candidate
         return progress
 
     def _restore(self, saved: Saved) -> Progress:
-        progress = self._progress_of(first_agent.fresh_agent(self.algorithm, self.settings)).restored(
-            saved, self.algorithm
-        )
-        self._replay_store.restore(saved)
-        if self.envs is not None:  # a Python environment's state cannot be saved safely
-            progress.episodes.restart_episodes()
+        fresh = self._progress_of(first_agent.fresh_agent(self.algorithm, self.settings))
+        progress = fresh.restored(saved, self.algorithm)
+        if self._replay_store:
+            self._replay_store.restore(saved)
+        if self.envs is not None:  # a Python environment's state cannot be saved safely, so its episodes restart
+            progress.episodes.waiting.clear()
         return progress
 
     def _checkpoint(self) -> Saved:
         self.log.sync()
-        tensors, header = self.progress.to_saved(self.algorithm)
-        latest_steps, segments = self._replay_store.save(self.progress.steps)
+        tensors, header = self.progress.to_saved()
+        latest_steps, segments = self._replay_store.save(self.progress.steps) if self._replay_store else ({}, {})
         return tensors | latest_steps, header | segments
-
-    def _restart_if_disturbed(self) -> None:
-        if isinstance(self.runner, HostRunner) and self.selector.disturbs_training:
-            self.runner.restart(seeding.reset_seeds(self.settings, self.progress.updates))
-            self.progress.episodes.restart_episodes()
-            reason = "no further copy was to be had, so evaluations waited for the training episodes to end"
-            self.decide(Decision("eval_env", "the training copies", reason))

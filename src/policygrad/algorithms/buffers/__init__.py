@@ -1,1 +1,1 @@
-"""What an update learns from, chosen on the host: minibatches of the rollout, or samples of earlier ones."""
+"""What an update learns from: shuffled minibatches of the rollout, or a replay of earlier ones."""

@@ -68,6 +68,8 @@ class HindsightReplay(Replay):
         if not steps or steps == self._measured:
             return
         slots, goal_rewards = np.arange(steps.start, steps.stop) % self._size, self._columns["goal_rewards"]
+        if not len(slots := slots[~self._columns["skipped"][slots]]):
+            return
         alike = goal_rewards[slots] == goal_rewards[slots[-1]]  # so that rare successes are among the latest
         slots = np.concatenate([slots[alike][-MEASURED_STEPS:], slots[~alike][-MEASURED_STEPS:]])
         reached, (rewards, terminated) = self._achieved_by(slots[:1]), self._stored_outcomes(slots)
@@ -85,7 +87,8 @@ class HindsightReplay(Replay):
         written = np.arange(self.held.start, self.held.stop) % self._size if len(self.held) < self._size else ...
         rewards = self.relation.direction * self._columns["goal_rewards"][written]
         best_unended = rewards.max(where=~self._columns["terminated"][written], initial=-np.inf)
-        successes = rewards > (best_unended if np.isfinite(best_unended) else rewards.min())
+        is_real = ~self._columns["skipped"][written]
+        successes = is_real & (rewards > (best_unended if np.isfinite(best_unended) else rewards[is_real].min()))
         return _Ends(best_unended, rewards.min(where=successes, initial=np.inf))
 
     def _steps_left(self, steps: np.ndarray) -> np.ndarray:

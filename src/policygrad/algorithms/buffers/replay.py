@@ -6,12 +6,13 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from policygrad.algorithms.buffers.base import Buffer
 from policygrad.arrays import Array, Arrays, HostArrays
 from policygrad.rollout import GOES_ON, Rollout
 from policygrad.settings import Settings
 from policygrad.spaces.masks import MASK
 
+# At most every second step is a reset, so after this many draws none is left among the samples.
+REDRAWS = 64
 Outcomes = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """For some slots: their rewards, and whether they terminated."""
 
@@ -26,7 +27,7 @@ class Transitions(NamedTuple):
     next_inputs: Arrays
 
 
-class Replay(Buffer):
+class Replay:
     """A ring of steps, in which a step's successor lies `num_envs` slots on. So an observation is stored once."""
 
     def __init__(self, settings: Settings, all_legal: np.ndarray) -> None:
@@ -34,8 +35,12 @@ class Replay(Buffer):
         self._columns: HostArrays = {}
         self._finals: dict[int, HostArrays] = {}
         """What a slot's step led to, where an episode or a rollout ended there."""
+        self.held = range(0)
+        """The numbers of the steps that it keeps, counted from the start of the run."""
+        self.step_bytes = 0
 
     def add(self, rollout: Rollout, steps_before: int) -> None:
+        """An interrupted update is done again, so adding the same steps twice equals adding them once."""
         if rollout.rewards.shape[1] < self._settings.num_envs:
             rollout = _side_by_side(rollout, self._settings.num_envs)
         final_slots = np.asarray(rollout.final_slot).ravel()
@@ -51,6 +56,7 @@ class Replay(Buffer):
         return self._transitions(self._draw_steps(rng) % self._size, self._stored_outcomes)
 
     def to_tensors(self, steps: range) -> HostArrays:
+        """Some of the steps that it holds. Once added, a step never changes."""
         if not steps:
             return {}
         slots = np.arange(steps.start, steps.stop) % self._size
@@ -61,6 +67,7 @@ class Replay(Buffer):
         return tensors
 
     def restore(self, tensors: HostArrays, end: int) -> None:
+        """Take back what `to_tensors` gave for the steps just before `end`. The oldest come first."""
         if not tensors:
             return
         finals = {name.removeprefix("finals/"): array for name, array in tensors.items() if name.startswith("finals/")}
@@ -75,26 +82,23 @@ class Replay(Buffer):
         self.held = range(max(self.held.start if follows_on else start, end - self._size), end)
         self.step_bytes = sum(column[:1].nbytes for column in self._columns.values())
 
-    def memory_needs(self, input_bytes: int, activation_bytes: int) -> dict[str, int]:
-        """At worst every step ends an episode, and so holds a second observation."""
-        settings = self._settings
-        return {
-            "replay_size": 2 * self._size * (input_bytes + 32),
-            "gradient_steps": 3 * settings.gradient_steps * settings.minibatch_size * (input_bytes + 32),
-            "minibatch_size": 2 * settings.minibatch_size * activation_bytes,
-        }
-
     def _columns_of(self, rollout: Rollout, steps_before: int) -> Arrays:
         return {
             **{f"inputs/{name}": array for name, array in rollout.inputs.items()},
             **{f"actions/{name}": array for name, array in rollout.actions.items()},
             "rewards": rollout.rewards.astype(np.float32),
             "terminated": rollout.terminated,
+            "skipped": ~rollout.valid,
         }
 
     def _draw_steps(self, rng: np.random.Generator) -> np.ndarray:
         shape = self._settings.gradient_steps, self._settings.minibatch_size
-        return self.held.start + rng.integers(len(self.held), size=shape)
+        steps = self.held.start + rng.integers(len(self.held), size=shape)
+        for _ in range(REDRAWS):
+            if not (skipped := self._columns["skipped"][steps % self._size]).any():
+                break
+            steps[skipped] = self.held.start + rng.integers(len(self.held), size=skipped.sum())
+        return steps
 
     def _stored_outcomes(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._columns["rewards"][slots], self._columns["terminated"][slots]

@@ -4,7 +4,7 @@ import numpy as np
 
 from policygrad.diagnostics.doctor.facts import Facts
 from policygrad.diagnostics.doctor.symptom import default
-from policygrad.settings import decay
+from policygrad.settings.schedule import Ramp
 
 # Fresh weights are about 0.1 in size. With less reach than this, a network stays much as it began.
 SHORT_ACTOR_REACH, SHORT_CRITIC_REACH = 0.1, 0.15
@@ -68,4 +68,4 @@ def starts_fresh(facts: Facts) -> bool:
 
 
 def _mean_decay(curve: str, start: float) -> float:
-    return float(np.mean([decay(curve, progress) for progress in np.linspace(start, 1, 11)]))
+    return float(np.mean(Ramp.decaying(1, curve).at(np.linspace(start, 1, 11))))

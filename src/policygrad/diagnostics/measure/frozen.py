@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
 
 from policygrad import estimators
 from policygrad.algorithms.base import Algorithm
-from policygrad.algorithms.state import Agent
 from policygrad.arrays import Array, Arrays
 from policygrad.collect.acting import agent_from
 from policygrad.collect.host import HostRunner
@@ -17,6 +17,7 @@ from policygrad.compilation.program import Program
 from policygrad.envs.vector import VectorEnv
 from policygrad.inference.noise import draw_noise
 from policygrad.inference.policy import Policy
+from policygrad.networks.actor_critic import Agent
 from policygrad.rollout import Rollout
 from policygrad.settings import Settings
 
@@ -53,7 +54,7 @@ class FrozenRun:
         affordable = round(budget * envs.num_envs / int(self._pilot.valid.sum()))
         self._episodes = episodes or min(max(affordable, FEWEST_EPISODES), MOST_EPISODES)
 
-        parameters = len(self._agent.params.actor)
+        parameters = sum(array.size for array in algorithm.network.by_group(self._agent.params)["actor"].values())
         self.size = min(parameters, MAX_SIZE)
         # A larger gradient is folded with random signs, which keeps inner products unbiased and memory bounded.
         signs = self._rng.choice(np.array([-1, 1], np.float32), parameters)
@@ -91,7 +92,7 @@ class FrozenRun:
         self._runner.restart(self._rng.integers(2**31, size=count).tolist())
         actions, correlation = self._algorithm.network.actions, self._settings.noise_correlation
         noise = draw_noise(self._rng, actions, self._cap, self._envs.num_envs, None, correlation)
-        rollout = self._runner.play(self._agent, noise, whole_episodes=True).rollout
+        rollout = self._runner.play(self._agent, noise, whole_episodes=True)[0]
         length = int(rollout.valid.sum(axis=0).max())
         trimmed = jax.tree.map(lambda array: array[:length, :count], rollout._replace(final_inputs={}))
         return trimmed._replace(final_inputs=rollout.final_inputs)
@@ -114,7 +115,7 @@ def _unit(algorithm: Algorithm, agent: Agent) -> Array:
 
 
 def _values(algorithm: Algorithm, agent: Agent, inputs: Arrays) -> Array:
-    return algorithm.value(algorithm.weights(agent), inputs)
+    return algorithm.value(agent, inputs)
 
 
 def _gradients(
@@ -122,11 +123,13 @@ def _gradients(
 ) -> Array:
     """For weights `[estimator, time]` along one episode: `[estimator, parameter]`."""
 
-    def log_probs(actor: Array) -> Array:
-        moved = algorithm.weights(agent._replace(params=agent.params._replace(actor=actor)))
+    flat_actor, unravel = ravel_pytree(algorithm.network.by_group(agent.params)["actor"])
+
+    def log_probs(actor: jax.Array) -> Array:
+        moved = agent._replace(params=agent.params | unravel(actor))
         return algorithm.network.apply(moved, inputs, CHUNK).distribution.given(extras).log_prob(actions)
 
-    (rows,) = jax.vmap(jax.vjp(log_probs, agent.params.actor)[1])(weights)
+    (rows,) = jax.vmap(jax.vjp(log_probs, flat_actor)[1])(weights)
     if len(signs) <= MAX_SIZE:
         return rows
     folded = jnp.pad(rows * signs, ((0, 0), (0, -len(signs) % MAX_SIZE)))

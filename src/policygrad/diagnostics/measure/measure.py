@@ -43,8 +43,9 @@ def measure_run(
     env: Any = None,
     network: Any = None,
     trust_theory: bool = True,
+    algo: Any = None,
 ) -> dict[str, Any]:
-    from policygrad.algorithms import build_algorithm
+    from policygrad.algorithms.building import build_algorithm
     from policygrad.collect.same_network import check_same_network
     from policygrad.diagnostics.measure.frozen import FrozenRun
     from policygrad.evaluation.stored import open_stored
@@ -58,10 +59,12 @@ def measure_run(
             f"{settings.algo} follows no policy gradient, so there is none to measure. Use a run of another algorithm."
         )
     own_lam = settings.lam if isinstance(settings.lam, float) and not run.why_unused("lam") else None
-    code = {"network": Source.of(network)} if network else recorded_code(run, settings, skip=["eval_env"])
+    code = {name: Source.of(given) for name, given in (("network", network), ("algo", algo)) if given}
+    code |= recorded_code(run, settings, skip=["eval_env", "optimizer", *code])
     with open_stored(run, saved, env, COPIES) as (policy, task, envs, cap):
-        make_encoder = code["network"].target if "network" in code else None
-        algorithm = build_algorithm(settings, task.observations, task.actions, make_encoder)
+        algorithm = build_algorithm(
+            settings, task.observations, task.actions, {name: x.target for name, x in code.items()}
+        )
         check_same_network(policy, algorithm, settings)
         never_ends = cap != task.limit and not any(row["episodes"] for row in run.metrics())
         subject = FrozenRun(algorithm, policy, envs, settings, CONTINUING_CAP if never_ends else cap, episodes, seed)

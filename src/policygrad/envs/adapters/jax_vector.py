@@ -1,9 +1,9 @@
 """Copies of a `JaxEnv` as pure functions of their states, and those functions as a `VectorEnv`."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -43,14 +43,21 @@ class Transition(NamedTuple):
 class JaxEnvs:
     """A random key in a state travels as its plain words, so that states can be selected, stacked and stored."""
 
+    name: str
     env: JaxEnv
     limit: int | None
     observations: ObservationSpec
     actions: ActionSpec
+    x64: bool
+    """A user's environment keeps the precision that they chose. Networks are always float32."""
 
     @classmethod
     def of(cls, task: Task) -> "JaxEnvs":
-        return cls(task.compiled(), task.limit, task.observations, task.actions)
+        """Our own never change, so their programs serve later runs. A user's environment may, so it is traced anew."""
+        x64 = task.is_jax and bool(jax.config.values["jax_enable_x64"])
+        return (cls if task.is_jax else _shared)(
+            task.name, task.compiled(), task.limit, task.observations, task.actions, x64
+        )
 
     def reset(self, seeds: Array) -> EnvState:
         """`seeds` are two random words for each copy."""
@@ -89,17 +96,22 @@ class JaxEnvs:
 
         return jax.tree.map(restore, state, self._state_types)
 
-    @cached_property
+    @functools.cached_property
     def _state_types(self) -> State:
         return jax.eval_shape(lambda seed: self.env.reset(key_from(seed)), np.zeros(2, np.uint32))
+
+
+_shared = functools.cache(JaxEnvs)
 
 
 class JaxVectorEnv:
     """One compiled call steps every copy. Each has a generator of its own, so an episode follows from its seed."""
 
+    steps_together = False
+
     def __init__(self, task: Task, num_envs: int) -> None:
-        self.task, self.num_envs, copies = task, num_envs, JaxEnvs.of(task)
-        self._reset, self._step = (Program(method, copies, x64=wants_x64()) for method in (_reset_all, _step_all))
+        self.task, self.num_envs, envs = task, num_envs, JaxEnvs.of(task)
+        self._reset, self._step = (Program(method, envs, x64=envs.x64) for method in (_reset_all, _step_all))
 
     def reset(self, seeds: Sequence[int]) -> TimeStep:
         words = np.zeros((self.num_envs, 2), np.uint32)
@@ -128,21 +140,16 @@ class JaxVectorEnv:
         pass
 
 
-def _reset_all(copies: JaxEnvs, seeds: Array) -> tuple[EnvState, Array, Arrays]:
-    env_state = copies.reset(seeds)
-    return env_state, seeds, copies.observe(env_state)
+def _reset_all(envs: JaxEnvs, seeds: Array) -> tuple[EnvState, Array, Arrays]:
+    env_state = envs.reset(seeds)
+    return env_state, seeds, envs.observe(env_state)
 
 
-def _step_all(copies: JaxEnvs, env_state: EnvState, seeds: Array, actions: Any) -> tuple[Any, ...]:
+def _step_all(envs: JaxEnvs, env_state: EnvState, seeds: Array, actions: Any) -> tuple[Any, ...]:
     seeds, for_step, for_reset = jax.vmap(_three_seeds, out_axes=1)(seeds)
-    after, rewards, terminated, truncated = copies.step(env_state, actions, for_step)
-    env_state = select(terminated | truncated, copies.reset(for_reset), after)
-    return env_state, seeds, (copies.observe(env_state), copies.observe(after), rewards, terminated, truncated)
-
-
-def wants_x64() -> bool:
-    """A user's environment keeps the precision that they chose. Networks are always float32."""
-    return bool(jax.config.values["jax_enable_x64"])
+    after, rewards, terminated, truncated = envs.step(env_state, actions, for_step)
+    env_state = select(terminated | truncated, envs.reset(for_reset), after)
+    return env_state, seeds, (envs.observe(env_state), envs.observe(after), rewards, terminated, truncated)
 
 
 def select(flags: Array, chosen: Any, otherwise: Any) -> Any:
@@ -156,9 +163,9 @@ def compiling(name: str) -> Iterator[None]:
     try:
         yield
     except PolicygradError as error:
-        raise EnvironmentFault(f"{name} cannot be compiled: {error}.") from None
+        raise EnvironmentFault(f"{name} cannot be compiled: {error}.", at_first_step=True) from None
     except Exception as error:
-        raise EnvironmentFault(f"{name} cannot be compiled: {describe(error)}") from error
+        raise EnvironmentFault(f"{name} cannot be compiled: {describe(error)}", at_first_step=True) from error
 
 
 def _three_seeds(seed: Array) -> Array:

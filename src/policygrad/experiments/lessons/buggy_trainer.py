@@ -1,6 +1,6 @@
 """A plain actor-critic on CartPole, as a tutorial would write it, with a switch for each of two classic bugs."""
 
-from dataclasses import dataclass
+import dataclasses
 from typing import NamedTuple
 
 import jax
@@ -8,24 +8,26 @@ import jax.numpy as jnp
 import numpy as np
 
 from policygrad import estimators
-from policygrad.algorithms import optim
-from policygrad.algorithms.base import Algorithm
-from policygrad.algorithms.state import Experience, Hyperparams, TrainState
-from policygrad.arrays import Array, Arrays
+from policygrad.algorithms import Algorithm
+from policygrad.algorithms.hyperparams import Hyperparams
+from policygrad.algorithms.state import Experience, TrainState, Update
+from policygrad.arrays import Array
 from policygrad.collect.compiled import CompiledRunner
-from policygrad.envs.task import Task
-from policygrad.inference.noise import draw_noise
-from policygrad.metrics.episodes import EpisodeTracker
-from policygrad.networks.actor_critic import ActorCritic, Weights
-from policygrad.provenance.source import Source
+from policygrad.networks.actor_critic import Agent
 from policygrad.rollout import all_flat, flat
 from policygrad.runs.history import History
-from policygrad.settings import Settings, Traits
-from policygrad.training import seeding
-from policygrad.training.learner import Learner
+from policygrad.training.checkpointing.progress import Progress
+from policygrad.training.planning.plan import Plan
 from policygrad.training.starting import first_agent
+from policygrad.training.updaters import DeviceUpdater
 
-SETTINGS = Settings(steps=100_000, rollout_steps=32, critic_lr=3e-3, normalize_observations=False)
+SETTINGS = {
+    "algo": "a2c",
+    "steps": 100_000,
+    "rollout_steps": 32,
+    "normalize_observations": False,
+    "normalize_rewards": False,
+}
 REWARD_SCALE = 0.05
 
 
@@ -35,48 +37,36 @@ class Result(NamedTuple):
     """How far the critic lay from the right targets on average, in reward units."""
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class TutorialActorCritic(Algorithm):
-    traits = Traits(frozenset())
     bug: str
 
-    def update(
-        self, state: TrainState, experience: Experience, samples: None, hyper: Hyperparams
-    ) -> tuple[TrainState, Array, Arrays]:
+    def update(self, state: TrainState, experience: Experience, key: jax.Array, hyper: Hyperparams) -> Update:
         rollout, gamma = experience.rollout, hyper["gamma"]
         series = REWARD_SCALE * rollout.rewards, *experience.series[1:]
-        advantages = right = estimators.gae(*series, gamma, float(SETTINGS.lam))
+        advantages = right = estimators.gae(*series, gamma, hyper["lam"])
         if self.bug == "trace crosses episodes":
             never = jnp.zeros_like(rollout.terminated)
-            advantages = estimators.reward_to_go(
-                estimators.td(*series, gamma), never, never, gamma * float(SETTINGS.lam)
-            )
+            advantages = estimators.reward_to_go(estimators.td(*series, gamma), never, never, gamma * hyper["lam"])
 
-        def loss(weights: Weights) -> Array:
-            outputs = self.network.apply(weights, all_flat(rollout.inputs))
+        def loss(agent: Agent) -> Array:
+            outputs = self.network.apply(agent, all_flat(rollout.inputs))
             error = flat(advantages + experience.values) - outputs.value
             advantage = error if self.bug == "no stop-gradient" else jax.lax.stop_gradient(error)
             return (error**2 / 2 - advantage * outputs.distribution.log_prob(all_flat(rollout.actions))).mean()
 
-        state, norms = optim.step(loss, self.network, state, hyper)
+        state, norms = self.gradient_step(loss, state, hyper)
         return state, right, norms | {"offset": right.mean() / REWARD_SCALE}
 
 
 def train(bug: str, seed: int) -> Result:
-    settings, task = SETTINGS.changed(seed=seed), Task.open(Source.of("CartPole-v1"), SETTINGS)
-    algorithm = TutorialActorCritic(ActorCritic.build(settings, task.observations, task.actions), False, bug)
-    runner, learner = CompiledRunner(algorithm, task, settings.num_envs), Learner(algorithm, settings)
-    state, env_state = (
-        algorithm.init(first_agent.fresh_agent(algorithm, settings), settings.num_envs),
-        runner.initial_state,
-    )
-    tracker, history = EpisodeTracker.start(settings.num_envs), History()
-    for update, steps in enumerate(range(0, settings.steps, settings.batch_size)):
-        rng = seeding.generator(settings, seeding.UPDATE, update)
-        noise = draw_noise(rng, task.actions, settings.rollout_steps, settings.num_envs)
-        rollout, env_state, _ = runner.collect(state.agent, env_state, noise, rng)
-        hyper = Hyperparams.of(algorithm.hyperparams(settings, steps / settings.steps))
-        state, report = learner.learn(state, rollout, None, hyper)
-        episodes = tracker.add(update, *rollout.outcomes_on_host())
-        history.add({"steps": steps + settings.batch_size, "offset": report.scalars.to_dict()["offset"], **episodes})
+    plan = Plan.new("CartPole-v1", SETTINGS | {"seed": seed}, preset="default")
+    algorithm, settings = TutorialActorCritic(**vars(plan.algorithm), bug=bug), plan.settings
+    runner = CompiledRunner(algorithm, plan.task, settings.num_envs)
+    updater = DeviceUpdater(dataclasses.replace(plan, algorithm=algorithm), runner)
+    state = first_agent.first_state(algorithm, first_agent.fresh_agent(algorithm, settings), settings.num_envs)
+    progress, history = Progress(state, runner.initial_state, {}), History()
+    while progress.steps < settings.steps:
+        for row in progress.advance(updater.attempt(progress, settings.steps)):
+            history.add(row)
     return Result(history.curve("return", 40), abs(float(history["offset"][len(history) // 5 :].mean())))

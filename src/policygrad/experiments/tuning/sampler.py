@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from policygrad.experiments.tuning.moves import rounded
 from policygrad.experiments.tuning.record import Changes
 from policygrad.settings import Settings
-from policygrad.settings.schedule import value_at
+from policygrad.settings.schedule import Ramp
 
 
 class Range(NamedTuple):
@@ -59,7 +59,7 @@ def sample(names: Sequence[str], ranked: Sequence[Settings], seed: int) -> Chang
 
     def position(settings: Settings, name: str) -> float:
         value = getattr(settings, name)
-        return SPACE[name].position(0.95 if value == "auto" else value_at(value, 0.5))
+        return SPACE[name].position(0.95 if value == "auto" else Ramp.of(value).at(0.5))
 
     ranges: dict[str, Any] = {
         name: optuna.distributions.FloatDistribution(SPACE[name].low, SPACE[name].high, log=True) for name in names

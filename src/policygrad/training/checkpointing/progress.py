@@ -1,31 +1,46 @@
 """Everything that changes during a run, and the keys under which a checkpoint holds it."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from policygrad.algorithms.base import Algorithm
-from policygrad.algorithms.state import AdamState, TrainState
-from policygrad.arrays import Array, HostArrays
+from policygrad.algorithms.state import TrainState
+from policygrad.arrays import Arrays, HostArrays
 from policygrad.collect.acting import agent_from, named_weights
-from policygrad.collect.compiled import CompiledState
 from policygrad.errors import BadInput
 from policygrad.inference.policy import Saved, named_under
-from policygrad.metrics.episodes import EpisodeTracker
-from policygrad.networks.actor_critic import FlatParams
+from policygrad.metrics.episodes import EpisodeTracker, Tally
 from policygrad.settings import Decision
+from policygrad.spaces.masks import MASK
 from policygrad.training.scoring.best_policy import Best, Schedule
+
+
+class UpdateRecord(NamedTuple):
+    steps: int
+    metrics: dict[str, float | None]
+    episodes: Tally
+
+
+class Attempt(NamedTuple):
+    """One or more sound updates that have not been kept yet, and where they lead."""
+
+    records: list[UpdateRecord]
+    state: TrainState
+    env_state: Any
+    examples: Arrays
 
 
 @dataclasses.dataclass
 class Progress:
     state: TrainState
-    runner_state: CompiledState | None
-    episodes: EpisodeTracker
-    examples: HostArrays
+    env_state: Any
+    """The runner's. Python environments keep their own, and have None."""
+    examples: Arrays
     """Some raw observations of the latest rollout."""
+    episodes: EpisodeTracker = dataclasses.field(default_factory=EpisodeTracker)
     best: Best | None = None
     schedule: Schedule = dataclasses.field(default_factory=Schedule)
     steps: int = 0
@@ -40,23 +55,22 @@ class Progress:
     decided: list[Decision] = dataclasses.field(default_factory=list)
     """The choices that were made while it trained."""
 
-    def to_saved(self, algorithm: Algorithm) -> Saved:
-        """What a checkpoint holds besides its policy, which has the agent itself, and the buffer."""
-        optimizer = self.state.optimizer
-        entries = {"adam/count": optimizer.steps, "adam/mean": optimizer.mean, "adam/square": optimizer.square}
-        entries |= {"running_returns": self.state.running_returns}
-        entries |= {f"own/{name}": value for name, value in self.state.own.items()}
-        tensors: HostArrays = {}
-        for key, value in entries.items():
-            if isinstance(value, FlatParams):
-                named = algorithm.network.unpack(FlatParams(*map(np.asarray, value)))
-                tensors |= {f"{key}/{name}": np.asarray(array) for name, array in named.items()}
-            else:
-                tensors[key] = np.asarray(value)
-        if self.runner_state:
-            tensors |= {key: np.asarray(leaf) for key, leaf in _runner_leaves(self.runner_state).items()}
+    def advance(self, attempt: Attempt) -> list[dict[str, Any]]:
+        """Take the updates over, and give a line of metrics for each."""
+        records, self.state, self.env_state, self.examples = attempt
+        self.uses_masks |= MASK in self.examples
+        rows = []
+        for record in records:
+            episodes = self.episodes.add(self.updates, record.episodes)
+            self.updates, self.steps = self.updates + 1, self.steps + record.steps
+            rows.append({"update": self.updates, "steps": self.steps, **episodes, **record.metrics})
+        return rows
+
+    def to_saved(self) -> Saved:
+        """What a checkpoint holds besides its policy, which has the agent itself, and the replay."""
+        tensors: HostArrays = {_key(path): np.asarray(x) for path, x in jax.tree.leaves_with_path(self._arrays())}
         if self.best:
-            tensors |= {f"best/{name}": array for name, array in named_weights(algorithm, self.best.agent).items()}
+            tensors |= {f"best/{name}": array for name, array in named_weights(self.best.agent).items()}
         header = {
             "updates": self.updates,
             "lines": self.lines,
@@ -71,35 +85,27 @@ class Progress:
 
     def restored(self, saved: Saved, algorithm: Algorithm) -> "Progress":
         """A checkpoint's contents, in the structure of this fresh progress."""
-        tensors, header = saved
+        (tensors, header), agent = saved, self.state.agent
+        # A part that was turned on when resuming starts afresh.
+        optional = {f"own/{name}" for part in algorithm.parts for name in part.own_state(agent)}
 
         def take(key: str, like: Any) -> Any:
-            if isinstance(like, FlatParams):
-                named = algorithm.network.unpack(like)
-                return algorithm.network.pack({name: take(f"{key}/{name}", part) for name, part in named.items()})
+            if key in optional - tensors.keys():
+                return like
             if key not in tensors or tensors[key].shape != like.shape:
                 raise BadInput(
-                    f"The checkpoint does not fit this run's settings, network and environment ({key}). If you edited "
+                    f"The checkpoint does not fit this run's settings, code and environment ({key}). If you edited "
                     "any of them, undo that, or begin a new run."
                 )
             return tensors[key].astype(like.dtype)
 
-        fresh, weights = self.state, named_weights(algorithm, self.state.agent)
-        state = TrainState(
-            agent_from(algorithm, {name: take(name, like) for name, like in weights.items()}),
-            AdamState(*map(take, ("adam/count", "adam/mean", "adam/square"), fresh.optimizer)),
-            take("running_returns", fresh.running_returns),
-            {name: take(f"own/{name}", like) for name, like in fresh.own.items()},
-        )
-        runner_state = None
-        if self.runner_state:
-            leaves = [take(key, like) for key, like in _runner_leaves(self.runner_state).items()]
-            runner_state = jax.tree.unflatten(jax.tree.structure(self.runner_state), leaves)
+        agent = agent_from(algorithm, {name: take(name, like) for name, like in named_weights(agent).items()})
+        arrays = jax.tree.map_with_path(lambda path, like: take(_key(path), like), self._arrays())
         return Progress(
-            state,
-            runner_state,
+            TrainState(agent, arrays["optimizer"], arrays["running_returns"], arrays["own"]),
+            arrays["envs"],
+            dict(named_under("example/", tensors)),
             EpisodeTracker.from_data(header["episodes"]),
-            named_under("example/", tensors),
             header["best"] and Best(agent_from(algorithm, named_under("best/", tensors)), **header["best"]),
             Schedule(**header["schedule"]),
             header["steps"],
@@ -111,9 +117,12 @@ class Progress:
             [Decision(*each) for each in header.get("decided", ())],
         )
 
+    def _arrays(self) -> dict[str, Any]:
+        _, optimizer, running_returns, own = self.state
+        return {"optimizer": optimizer, "running_returns": running_returns, "own": own, "envs": self.env_state}
 
-def _runner_leaves(state: CompiledState) -> dict[str, Array]:
-    """In the order of the tree's leaves. The paths within an environment's state are the user's own names."""
-    states = {f"env/state{jax.tree_util.keystr(path)}": x for path, x in jax.tree.leaves_with_path(state.env.states)}
-    memory = {f"env/{name}": state.memory[name] for name in sorted(state.memory)}
-    return states | {"env/episode_steps": state.env.episode_steps} | memory
+
+def _key(path: jax.tree_util.KeyPath) -> str:
+    """Such as `own/target/actor.0.weight`. The paths within an environment's state are the user's names."""
+    plain = jax.tree_util.keystr(path, simple=True, separator="/")
+    return f"env/state{jax.tree_util.keystr(path[3:])}" if plain.startswith("envs/env/states") else plain

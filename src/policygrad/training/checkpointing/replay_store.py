@@ -5,7 +5,7 @@ Full segments are files in `replay/`. A checkpoint lists those that it needs, an
 
 from pathlib import Path
 
-from policygrad.algorithms.buffers.base import Buffer
+from policygrad.algorithms.buffers.replay import Replay
 from policygrad.errors import log
 from policygrad.inference.policy import Saved, named_under
 from policygrad.runs.files import Damaged, delete_if_possible, read_tensors, write_tensors
@@ -14,7 +14,7 @@ SEGMENT_BYTES = 2 * 2**20
 
 
 class ReplayStore:
-    def __init__(self, run: Path, buffer: Buffer) -> None:
+    def __init__(self, run: Path, buffer: Replay) -> None:
         self._folder, self._buffer = run / "replay", buffer
         self._steps = 0
         self._segments: list[range] = []

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from policygrad.algorithms.state import Agent
 from policygrad.inference.policy import Policy, Saved
+from policygrad.networks.actor_critic import Agent
 from policygrad.runs import checkpoints
 from policygrad.settings import Settings
 from policygrad.training.checkpointing.progress import Progress

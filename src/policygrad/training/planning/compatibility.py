@@ -1,10 +1,11 @@
 """Whether an algorithm, a task, a back end, an evaluation environment and an earlier run go together."""
 
-from policygrad.algorithms import Algorithm, algorithm_named
+from policygrad.algorithms import Algorithm
 from policygrad.collect.same_network import check_same_network
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput, suggestion
 from policygrad.inference.policy import Policy
+from policygrad.networks.twin_critics import LOG_TEMPERATURE
 from policygrad.provenance.named_code import NamedCode
 from policygrad.runs.policies import POLICY_SHAPE, made_with
 from policygrad.settings import Settings
@@ -13,17 +14,19 @@ from policygrad.spaces.actions import CONTINUOUS, DISCRETE
 from policygrad.training.starting import warm_start
 
 
-def conflict(kind: type[Algorithm], task: Task, settings: Settings) -> str | None:
+def validate(kind: type[Algorithm], task: Task, settings: Settings) -> str | None:
     if task.actions.continuous_size and CONTINUOUS not in kind.traits.action_kinds:
         has = "include" if task.actions.is_tree else "are"
         return f"{settings.algo} needs discrete actions, and {task.name}'s {has} a Box. Use --algo ppo"
     if task.actions.counts and DISCRETE not in kind.traits.action_kinds:
         has = "include a choice" if task.actions.is_tree else "are discrete"
         return f"{settings.algo} needs continuous actions, and {task.name}'s {has}. Use --algo ppo"
-    if kind.needs_bounds and not task.actions.is_bounded:
+    if kind.traits.has_q_critics and not task.actions.is_bounded:
         return f"{settings.algo} needs actions with bounds, and {task.name}'s lack some. Give its Box a low and a high"
     if settings.hindsight and "hindsight" in kind.traits.uses and (reason := _hindsight_conflict(task, settings)):
         return f"hindsight {reason}"
+    if not kind.traits.on_policy and settings.replay_size < settings.batch_size:
+        return f"replay_size {settings.replay_size} cannot hold one batch. Use {settings.batch_size} or more"
     if settings.memory == "gru" and not kind.traits.on_policy:
         return f"memory gru needs an on-policy algorithm, and {settings.algo} learns from replay. Use --memory stack:4"
     if settings.network == "cnn" and not task.observations.images:
@@ -110,7 +113,8 @@ def check_start(task: Task, settings: Settings, algorithm: Algorithm, earlier: P
     differing = [name for name in POLICY_SHAPE if new[name] != old[name]]
     if ":" in new["network"] and ":" in old["network"]:  # the user may name its new place
         differing = [name for name in differing if name != "network"]
-    if algorithm_named(old["algo"]).traits.on_policy != algorithm.traits.on_policy:
+    has_state_values = earlier.epsilon is None and LOG_TEMPERATURE not in earlier.weights
+    if has_state_values != algorithm.traits.on_policy:
         differing.append("algo")
     if differing:
         name = differing[0]

@@ -15,12 +15,16 @@ def check_limits(settings: Settings, algorithm: Algorithm, backend: str) -> None
     inputs = [*network.observations.empty().values(), *network.initial_memory().values()]
     input_bytes = sum(array.nbytes for array in inputs) + network.actions.outputs
     activation_bytes = 12 * network.activations
-    step_bytes = (
-        2 * input_bytes + 16 * network.actions.outputs + 100 + algorithm.whole_batch_gradient * activation_bytes
-    )
+    traits, minibatch = algorithm.traits, settings.minibatch_size
+    whole_batch_gradient = traits.on_policy and ("minibatch_size" not in traits.uses or "max_kl" in traits.uses)
+    step_bytes = 2 * input_bytes + 16 * network.actions.outputs + 100 + whole_batch_gradient * activation_bytes
     needs = {"hidden": 40 * network.size, "num_envs or rollout_steps": batch * step_bytes}
-    if batch <= MAX_BATCH:
-        needs |= algorithm.buffer(settings).memory_needs(input_bytes, activation_bytes)
+    if not traits.on_policy:  # at worst every step ends an episode, and so holds a second observation
+        needs["replay_size"] = 2 * settings.replay_size * (input_bytes + 32)
+        needs["gradient_steps"] = 3 * settings.gradient_steps * minibatch * (input_bytes + 32)
+        needs["minibatch_size"] = 2 * minibatch * activation_bytes
+    elif "epochs" in traits.uses:
+        needs |= {"minibatch_size": minibatch * activation_bytes, "epochs": 16 * settings.epochs * batch}
 
     memory = f"about {sum(needs.values()) / 2**30:,.1f} GB of memory"
     if network.size > MAX_PARAMETERS:

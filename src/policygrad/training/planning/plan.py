@@ -7,7 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from policygrad.algorithms import Algorithm, algorithm_named, build_algorithm
+from policygrad.algorithms import Algorithm
+from policygrad.algorithms.building import algorithm_class, build_algorithm, own_settings, traits_of
 from policygrad.collect.parity import check_new_network
 from policygrad.envs.records import is_recorded, open_recorded, record_task
 from policygrad.envs.task import Task
@@ -26,7 +27,7 @@ from policygrad.training.starting import first_agent
 
 FIXED_FOR_A_RUN = (
     *(*POLICY_SHAPE, "algo", "seed", "num_envs", "initial_spread", "replay_size", "hindsight"),
-    *("start_from", "imitate", "imitate_steps"),
+    *("optimizer", "start_from", "imitate", "imitate_steps"),
 )
 
 
@@ -54,17 +55,25 @@ class Plan:
         flags, earlier = first_agent.without_policy(flags)
         flags, code = named_code.without_objects(flags)
         stored = RunFolder(config.parent) if config and is_run(config.parent) else None
-        own_settings = stored if stored and stored.is_ours and config and config.name == "settings.json" else None
-        amended = _amendments(own_settings, flags) if own_settings else {}
-        resolved = resolve(amended | flags, config, preset, source.name if source.spec else None)
-        settings, kind = resolved.settings, algorithm_named(resolved.settings.algo)
+        own_run = stored if stored and stored.is_ours and config and config.name == "settings.json" else None
+        amended = _amendments(own_run, flags) if own_run else {}
+
+        def class_of(algo: str) -> type[Algorithm]:
+            if stored and "algo" not in flags:  # it may be a stranger's
+                code.update(named_code.recorded_code(stored, Settings(algo=algo)))
+            code.update(named_code.chosen_code(Settings(algo=algo), code))
+            return _class_of(algo, code)
+
+        env_id = source.name if source.spec else None
+        resolved = resolve(amended | flags, config, preset, env_id, family_of=lambda algo: class_of(algo).family)
+        settings, kind = resolved.settings, _class_of(resolved.settings.algo, code)
         for name in flags:
-            reason = kind.traits.why_unused(name, settings)
+            reason = traits_of(kind).why_unused(name, settings)
             if reason and getattr(settings, name) != getattr(resolved.unchosen, name):
                 log.warning(f"{reason}.")
         if stored:  # it may be a stranger's
-            code |= _code_of(stored, settings, skip=flags)
-        if own_settings and not is_recorded(own_settings, source):
+            code |= _code_of(stored, settings, skip=[*flags, "algo"])
+        if own_run and not is_recorded(own_run, source):
             settings = settings.changed(env_args=flags.get("env_args", {}))
         inherited: dict[str, Any] = {}
         if settings.start_from:
@@ -74,14 +83,14 @@ class Plan:
             inherited, network = _inherited(earlier, resolved.chosen)
             settings, code = settings.changed(**inherited), code | network
         task = Task.open(source, settings)
-        settings, fitted = defaults.completed(task, resolved, settings, inherited)
+        settings, fitted = defaults.completed(task, kind, resolved, settings, inherited)
         fitted += decisions.inherited(inherited, resolved.settings, settings)
         if resolved.preset == source.name != preset:
             fitted.insert(0, Decision("preset", resolved.preset, "that is the environment's id"))
         plan = cls.checked(task, settings, resolved.preset, code, resolved.chosen, earlier, fitted)
         compatibility.check_no_normalizing_wrapper(task, plan.held_out)
-        if own_settings:  # which list every setting, chosen or not
-            return dataclasses.replace(plan, chosen=frozenset([*own_settings.info["chosen"], *flags]))
+        if own_run:  # which list every setting, chosen or not
+            return dataclasses.replace(plan, chosen=frozenset([*own_run.info["chosen"], *flags]))
         return plan
 
     @classmethod
@@ -96,18 +105,20 @@ class Plan:
         fitted: Sequence[Decision] = (),
     ) -> "Plan":
         """`chosen` has the settings that the user set. Code that they name is imported, unless it is in `code`."""
-        kind = algorithm_named(settings.algo)
-        settings, last_fits = decisions.fitted_to_batch(task, kind.traits, settings, chosen)
         code = named_code.chosen_code(settings, code)
-        if conflict := kind.conflict(settings) or compatibility.conflict(kind, task, settings):
+        kind = _class_of(settings.algo, code)
+        settings = settings.changed(algo_args=own_settings(kind, settings))
+        settings, last_fits = decisions.fitted_to_batch(task, traits_of(kind), settings, chosen)
+        if conflict := kind.validate(settings) or compatibility.validate(kind, task, settings):
             raise BadInput(f"{conflict}.")
         if settings.tensorboard:
             import_extra("tensorboardX", "tensorboard")
         backend = compatibility.choose_backend(task, settings)
-        make_encoder = code["network"].target if "network" in code else None
-        algorithm = build_algorithm(settings, task.observations, task.actions, make_encoder)
+        algorithm = build_algorithm(
+            settings, task.observations, task.actions, {name: x.target for name, x in code.items()}
+        )
         check_limits(settings, algorithm, backend)
-        if make_encoder:
+        if "network" in code:
             check_new_network(algorithm)
         if earlier:
             compatibility.check_start(task, settings, algorithm, earlier)
@@ -130,13 +141,15 @@ class Plan:
         changes, objects = named_code.without_objects({canonical(name): value for name, value in changes.items()})
         old, onward = run.settings, f"Begin a new one, with --start-from {shell(run.path)}."
         arguments = old.changed(env_args=changes.pop("env_args", {})).env_args
-        if isinstance(changes.get("eval_env_args"), dict):
-            changes["eval_env_args"] = old.eval_env_args | changes["eval_env_args"]
+        for name in ("eval_env_args", "algo_args"):
+            if isinstance(changes.get(name), dict):
+                changes[name] = getattr(old, name) | changes[name]
         new = old.changed(**changes)
         if "endless_lr_factor" not in run.info["chosen"]:
             new = old.changed(**with_rates_as_given(changes))
         for name in (name for name in changes if getattr(new, name) != getattr(old, name)):
-            has_moved = name in ("network", "imitate") and all(":" in str(getattr(each, name)) for each in (old, new))
+            may_move = name in named_code.SETTINGS
+            has_moved = may_move and all(named_code.names_code(name, getattr(each, name)) for each in (old, new))
             if name in FIXED_FOR_A_RUN and not has_moved:
                 raise BadInput(f"{name} cannot change within a run. {onward}")
             if reason := run.why_unused(name, new):
@@ -161,18 +174,22 @@ class Plan:
         """For a new run in the same environment. Defaults follow the changes, as they would in `train`."""
         changes, earlier = first_agent.without_policy(changes)
         changes, objects = named_code.without_objects(changes)
-        settings, kept = self.settings.changed(**changes), {k: x for k, x in self.code.items() if k not in changes}
+        settings = self.settings.changed(**changes)
+        kept_args = self.settings.algo_args if settings.algo == self.settings.algo else {}
+        settings = settings.changed(algo_args=kept_args | (settings.algo_args if "algo_args" in changes else {}))
+        code = named_code.chosen_code(settings, {k: x for k, x in self.code.items() if k not in changes} | objects)
         if settings.start_from and not earlier:
             earlier = first_agent.find_policy(settings.start_from) if "start_from" in changes else self.earlier
         task = Task.open(self.task.source, settings)
-        moved, fitted = defaults.following(changes, self.settings, self.chosen, self.preset, (self.task, task))
-        fixed = {*changes, *(POLICY_SHAPE if earlier else ())}
+        before, after = (self.task, type(self.algorithm)), (task, _class_of(settings.algo, code))
+        moved, fitted = defaults.following(changes, self.settings, self.chosen, self.preset, before, after)
+        fixed = {*changes, "algo_args", *(POLICY_SHAPE if earlier else ())}
         settings = settings.changed(**{name: x for name, x in moved.items() if name not in fixed})
-        plan = Plan.checked(task, settings, self.preset, kept | objects, changes, earlier, fitted)
+        plan = Plan.checked(task, settings, self.preset, code, changes, earlier, fitted)
         return dataclasses.replace(plan, chosen=self.chosen | plan.chosen)
 
     def why_unused(self, name: str) -> str | None:
-        return self.algorithm.traits.why_unused(name, self.settings)
+        return traits_of(type(self.algorithm)).why_unused(name, self.settings)
 
     @property
     def uses_hindsight(self) -> bool:
@@ -180,8 +197,10 @@ class Plan:
 
     @property
     def code_sha256(self) -> str:
-        """The identity of the code of the network and the controllers, and of the evaluation environment."""
-        identities = [self.code[name].identity() for name in ("network", *named_code.CONTROLLERS) if name in self.code]
+        """The identity of the code that the settings name, and of the evaluation environment."""
+        identities = [
+            self.code[name].identity() for name in named_code.SETTINGS if name in self.code.keys() - {"eval_env"}
+        ]
         identities += [self.held_out.identity] if self.held_out else []
         return hashlib.sha256("".join(each.sha256 for each in identities).encode()).hexdigest() if identities else ""
 
@@ -191,7 +210,7 @@ class Plan:
             "env": record_task(self.task, path, self.settings.env_args),
             "preset": self.preset,
             "backend": self.backend,
-            "traits": self.algorithm.traits.to_data(),
+            "traits": traits_of(type(self.algorithm)).to_data(),
             "action_size": self.task.actions.entries,
             "has_goals": self.task.has_goals,
             "code_sha256": self.code_sha256,
@@ -212,6 +231,10 @@ class Plan:
         if self.held_out and "eval_env" not in records and self.task.source.address:
             records["eval_env_args"] = record_address(self.task.source.address, path, self.settings.eval_env_args)
         return {"code": records, "chosen": sorted(self.chosen), "decided": [each._asdict() for each in self.decided]}
+
+
+def _class_of(algo: str, code: NamedCode) -> type[Algorithm]:
+    return algorithm_class(algo, {"algo": code["algo"].target} if "algo" in code else {})
 
 
 def _amendments(run: RunFolder, flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -239,4 +262,6 @@ def _inherited(earlier: Policy, chosen: Collection[str]) -> tuple[dict[str, Any]
     if not (earlier.run and is_run(earlier.run)):  # only a run's record can vouch for code
         raise BadInput(f"This policy's network is {inherited['network']}. Give it again, as --network FILE.py:name.")
     run = RunFolder(earlier.run)
-    return inherited | {"network": run.settings.network}, named_code.recorded_code(run, run.settings, ["eval_env"])
+    return inherited | {"network": run.settings.network}, named_code.recorded_code(
+        run, run.settings, ["eval_env", "algo", "optimizer"]
+    )

@@ -5,28 +5,26 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from policygrad.algorithms.state import Agent
-from policygrad.collect.compiled import CompiledRunner
+from policygrad.envs.adapters.jax_vector import JaxEnvs
 from policygrad.envs.opening import open_vector_env
 from policygrad.envs.vector import VectorEnv
 from policygrad.errors import PolicygradError, RunFailed, suggestion
 from policygrad.evaluation import evaluate
 from policygrad.evaluation.evaluate import Episodes
-from policygrad.inference.noise import Noise
 from policygrad.inference.policy import Policy
 from policygrad.metrics.episodes import mean_info
+from policygrad.networks.actor_critic import Agent
 from policygrad.settings import EVAL_EPISODES
 from policygrad.training.planning.plan import Plan
 from policygrad.training.scoring import step_budget
+from policygrad.training.scoring.compiled_episodes import CompiledEpisodes
 
 # Far from the closing evaluation's seeds, so that the closing score of the best comes from other episodes.
 FIRST_SEED = 2**31
 EPISODES = 8
 # The share of the run's steps that evaluations may add, by default and where the user asks for their results.
 USUAL_SHARE, WANTED_SHARE = 0.02, 0.09
-FEWEST_EVALUATIONS, MOST_EVALUATIONS = 3, 50
+FEWEST_EVALUATIONS, MOST_EVALUATIONS = 3, 48  # with 48, the checks fall on the quarters of a run too
 COMPILED_STEP_COST = 0.25  # of a step that is also learned from
 SETUP_COST = 500  # in steps: binding the weights and seeding the copies
 SHORTEST_CAP = 50
@@ -75,36 +73,45 @@ def _metrics(played: Episodes) -> dict[str, float]:
 
 
 class Selector:
-    def __init__(
-        self,
-        plan: Plan,
-        as_policy: Callable[[Agent], Policy],
-        training: VectorEnv | CompiledRunner,
-        noise_like: Callable[[], Noise],
-    ) -> None:
+    def __init__(self, plan: Plan, as_policy: Callable[[Agent], Policy], training: VectorEnv | None) -> None:
+        """`training` are the Python environments, on the Gymnasium back end."""
         self._plan, self._settings, self._task = plan, plan.settings, plan.held_out or plan.task
-        self._as_policy, self._training, self._noise_like = as_policy, training, noise_like
+        self._as_policy, self._training = as_policy, training
         self._wanted = plan.held_out is not None or plan.settings.best_by != "return"
         self._limit = evaluate.reachable_limit(self._task.limit, plan.settings.steps)
-        self._compiled = training if isinstance(training, CompiledRunner) and plan.held_out is None else None
+        self._compiled = None if training or plan.held_out else CompiledEpisodes(plan.algorithm, JaxEnvs.of(plan.task))
         self._opened = contextlib.ExitStack()
         self._envs: VectorEnv | None = None
 
     @property
     def disturbs_training(self) -> bool:
         """Whether it has had to borrow the training environments, which ends their episodes."""
-        return self._envs is self._training
+        return self._envs is not None and self._envs is self._training
 
-    def is_due(self, schedule: Schedule, steps: int, longest: int) -> bool:
-        settings = self._settings
+    @property
+    def compile_seconds(self) -> float:
+        return self._compiled.compile_seconds if self._compiled else 0.0
+
+    def next_check(self, steps: int) -> int:
+        """The next step at which an evaluation may be due. It depends on nothing that the updates until then show."""
+        total, every = self._settings.steps, self._settings.eval_every
+        on_grid = -(-(steps * MOST_EVALUATIONS // total + 1) * total // MOST_EVALUATIONS)
+        return min(on_grid, (steps // every + 1) * every) if every else on_grid
+
+    def is_due(self, schedule: Schedule, update: range, longest: int) -> bool:
+        """After the update that made these steps."""
+        settings, steps = self._settings, update.stop
+        if self._wanted and not (settings.eval_every or update.start):
+            return True  # a missing info metric should not wait
+        # An evaluation that borrows the training environments may be waiting for their episodes to end.
+        if steps < self.next_check(schedule.last_step if self.disturbs_training else update.start):
+            return False
         if steps >= settings.steps and (self._wanted or settings.eval_every):
             return True
         if settings.eval_every:
             return steps // settings.eval_every > schedule.last_step // settings.eval_every
         if self._wanted and not schedule.last_step:
-            return True  # a figure that is missing should not wait
-        if steps - schedule.last_step < settings.steps / MOST_EVALUATIONS:
-            return False
+            return True
         length = longest or step_cap(self._limit, settings.steps, longest)
         cost = schedule.last_cost or self._size(longest)[0] * length * (COMPILED_STEP_COST if self._compiled else 1)
         return schedule.total_cost + cost <= steps * (WANTED_SHARE if self._wanted else USUAL_SHARE)
@@ -157,13 +164,12 @@ class Selector:
         if not settings.eval_every:
             affordable = step_budget.for_selection(settings.steps) // (FEWEST_EVALUATIONS * length)
             episodes = min(episodes, EPISODES, max(affordable, 1))
-        least = settings.num_envs if self._compiled else self._task.num_envs or 1  # these copies all step
+        least = self._task.num_envs or 1  # these copies all step
         return episodes, cap, max(episodes, least) * min(longest or cap, cap)
 
     def _play(self, agent: Agent, episodes: int, cap: int, most_steps: float) -> Episodes:
         if self._compiled:
-            mean, steps = self._compiled.greedy_return(agent, self._noise_like(), episodes, cap, FIRST_SEED)
-            return Episodes(np.full(episodes, mean), [], steps, np.zeros(episodes, bool), [])
+            return self._compiled.play(agent, episodes, cap, FIRST_SEED)
         assert self._envs
         player = evaluate.policy_player(self._as_policy(agent))
         return evaluate.play(self._envs, player, episodes, cap, FIRST_SEED, most_steps=most_steps)
@@ -180,7 +186,7 @@ class Selector:
 
     def _open(self) -> VectorEnv:
         """Copies of its own, unless the simulator allows no more. A single copy may well be a real machine."""
-        lender = None if self._plan.held_out or isinstance(self._training, CompiledRunner) else self._training
+        lender = None if self._plan.held_out else self._training
         wants_second = self._settings.eval_every and "num_envs" not in self._plan.chosen and self._task.copyable
         if lender and lender.num_envs == 1 and not wants_second:
             return lender

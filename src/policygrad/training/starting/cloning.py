@@ -6,9 +6,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from policygrad.algorithms import imitation
-from policygrad.algorithms.cloning import SLIP_CHANCE
-from policygrad.algorithms.state import Agent, TrainState
+from policygrad.algorithms import behaviour_cloning
+from policygrad.algorithms.losses import SLIP_CHANCE
 from policygrad.arrays import HostArrays
 from policygrad.collect.demonstrations import Demonstrator, Playback
 from policygrad.collect.host import HostRunner
@@ -18,6 +17,8 @@ from policygrad.envs.vector import VectorEnv
 from policygrad.errors import RunFailed
 from policygrad.evaluation.controller import Controller
 from policygrad.inference.noise import Noise, no_noise
+from policygrad.metrics.episodes import EpisodeCounter
+from policygrad.networks.actor_critic import Agent
 from policygrad.rollout import Rollout
 from policygrad.training import seeding
 from policygrad.training.planning.plan import Plan
@@ -27,21 +28,22 @@ class Clone(NamedTuple):
     agent: Agent
     demonstrations: Rollout
     """As of one copy, with the actions that were taken and no extras."""
+    longest_episode: int
     compile_seconds: float
 
 
-def clone(plan: Plan, state: TrainState, envs: VectorEnv | None, origin: np.ndarray) -> Clone:
+def clone(plan: Plan, agent: Agent, envs: VectorEnv | None, origin: np.ndarray) -> Clone:
     """`envs` are the training environments, on the Gymnasium back end. Their episodes must begin anew afterwards."""
     settings, rng = plan.settings, seeding.generator(plan.settings, seeding.IMITATION)
     with contextlib.ExitStack() as stack:
         envs = envs or stack.enter_context(open_vector_env(plan.task, 1, settings))
-        shown, wanted = _demonstrate(plan, state.agent, envs, origin, rng)
-    samples = imitation.minibatches(plan.algorithm, len(shown.rewards), rng)
-    program, state = Program(imitation.fit, plan.algorithm), plan.algorithm.init(state.agent, 1)
-    agent = jax.device_get(program(state, shown, wanted, samples, np.float32(settings.gamma)))
+        shown, wanted = _demonstrate(plan, agent, envs, origin, rng)
+    samples = behaviour_cloning.minibatches(plan.algorithm.network, len(shown.rewards), rng)
+    program = Program(behaviour_cloning.fit, plan.algorithm)
+    agent = jax.device_get(program(agent, shown, wanted, samples, np.float32(settings.gamma)))
     if not all(np.isfinite(part).all() for part in jax.tree.leaves(agent)):
         raise RunFailed(f"Cloning {settings.imitate} gave numbers that are not finite. Keep the normalisers on.")
-    return Clone(agent, shown, program.compile_seconds)
+    return Clone(agent, shown, EpisodeCounter(1).tally(*shown.outcomes_on_host()).longest, program.compile_seconds)
 
 
 def _demonstrate(
@@ -52,7 +54,7 @@ def _demonstrate(
     moves, after = demonstrator.play(_sizes(plan), settings.steps // (plan.task.num_envs or 1))
     controller.check_nothing_carried_over()
     runner = HostRunner(plan.algorithm, Playback(moves, after, actions.all_legal), [0], origin)
-    rollout = runner.play(agent, Noise(no_noise(actions, len(moves), 1), {}), whole_episodes=False).rollout
+    rollout = runner.play(agent, Noise(no_noise(actions, len(moves), 1), {}), whole_episodes=False)[0]
     wanted, taken = jax.tree.map(lambda *rows: np.array(rows)[:, None], *((move.wanted, move.taken) for move in moves))
     return rollout._replace(actions=taken, extras={}, rewards=rollout.rewards.astype(np.float32)), wanted
 

@@ -5,16 +5,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from policygrad.algorithms.base import Algorithm
-from policygrad.algorithms.state import Agent
+from policygrad.algorithms.state import TrainState
+from policygrad.arrays import Array
 from policygrad.collect.acting import agent_from, named_weights
+from policygrad.compilation.program import Program
 from policygrad.errors import BadInput, suggestion
 from policygrad.inference.policy import Policy
-from policygrad.networks.normalizer import empty_statistics
-from policygrad.runs import format_2
-from policygrad.runs.checkpoints import FORMAT
+from policygrad.networks.actor_critic import Agent
+from policygrad.runs.checkpoints import FORMAT, upgraded
 from policygrad.runs.files import Damaged, read_tensors, write_tensors
 from policygrad.runs.folder import RunFolder, is_run
 from policygrad.runs.policies import policy_of
@@ -53,9 +56,9 @@ def find_policy(start_from: str) -> Policy:
         saved = read_tensors(path)
     except Damaged:
         raise BadInput(f"{path} holds no policy, or is damaged. Give a run, or its best.safetensors.") from None
-    if saved[1].get("format") not in (2, FORMAT):
+    if not 2 <= saved[1].get("format", 1) <= FORMAT:
         raise BadInput(f"{path} is from another version of policygrad. Name it inside its run's folder.")
-    return Policy.from_saved(format_2.upgrade_saved(saved) if saved[1]["format"] == 2 else saved)
+    return Policy.from_saved(upgraded(saved, path))
 
 
 def keep_policy(policy: Policy, run: Path) -> None:
@@ -71,8 +74,17 @@ def kept_policy(run: Path, settings: Settings) -> Policy | None:
 
 
 def fresh_agent(algorithm: Algorithm, settings: Settings) -> Agent:
-    network = algorithm.network
-    return Agent(network.init(seeding.generator(settings, seeding.WEIGHTS)), empty_statistics(network.observations))
+    return algorithm.network.init(seeding.generator(settings, seeding.WEIGHTS))
+
+
+def first_state(algorithm: Algorithm, agent: Agent, num_envs: int) -> TrainState:
+    """Compiled as a whole, since an optimiser would otherwise compile a small program for each shape of weight."""
+    return Program(_init, algorithm)(agent, np.zeros(num_envs, np.float32))
+
+
+def _init(algorithm: Algorithm, agent: Agent, running_returns: Array) -> TrainState:
+    """A Python number in the state would change its type at the first update."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), algorithm.init(agent, running_returns))
 
 
 def first_agent(algorithm: Algorithm, settings: Settings, origin: np.ndarray, earlier: Policy | None) -> Agent:
@@ -80,5 +92,5 @@ def first_agent(algorithm: Algorithm, settings: Settings, origin: np.ndarray, ea
     fresh = fresh_agent(algorithm, settings)
     if earlier is None:
         return fresh
-    weights = warm_start.weights(earlier, algorithm.network, named_weights(algorithm, fresh), origin)
+    weights = warm_start.weights(earlier, algorithm.network, named_weights(fresh), origin)
     return agent_from(algorithm, weights)

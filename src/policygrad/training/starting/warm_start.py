@@ -1,13 +1,14 @@
 """An earlier policy's weights in a task with more observation keys or other action bounds. It acts as it did."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from policygrad import runtime
-from policygrad.algorithms.state import Agent
 from policygrad.arrays import HostArrays
 from policygrad.errors import BadInput
 from policygrad.inference.policy import Policy
-from policygrad.networks.actor_critic import ActorCritic
+from policygrad.networks.actor_critic import ActorCritic, Agent
 from policygrad.networks.encoders import StandardEncoder
 from policygrad.networks.normalizer import RunningMeanStd, count_observations, empty_statistics
 from policygrad.networks.twin_critics import TwinCritics
@@ -48,7 +49,7 @@ def weights(earlier: Policy, network: ActorCritic, fresh: HostArrays, origin: np
     return named | (_rescaled(named, earlier.actions, network) if earlier.actions != network.actions else {})
 
 
-def acquainted(agent: Agent, spec: ObservationSpec, rollout: Rollout) -> Agent:
+def with_new_statistics(agent: Agent, spec: ObservationSpec, first_rollout: Callable[[], Rollout]) -> Agent:
     """With the statistics of inputs that have never varied, such as new ones, taken from a first rollout.
 
     All inputs share one count of samples. By that of the earlier run, a new one would stay badly scaled for long.
@@ -57,6 +58,7 @@ def acquainted(agent: Agent, spec: ObservationSpec, rollout: Rollout) -> Agent:
     unknown = {name: np.asarray(agent.statistics[name].variance) == 0 for name in groups}
     if not any(flags.any() for flags in unknown.values()):
         return agent
+    rollout = first_rollout()
     valid, statistics = flat(rollout.valid).astype(np.float32), dict(agent.statistics)
     with runtime.precisely():
         measured = count_observations(empty_statistics(spec), spec, all_flat(rollout.inputs), valid)

@@ -5,20 +5,21 @@ different environments' gradients are free of noise bias. Adam undoes a gradient
 how much of lambda 1's gradient it recovers at its best scale.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from policygrad import estimators
-from policygrad.algorithms.base import Algorithm
+from policygrad.algorithms.hyperparams import Hyperparams
 from policygrad.algorithms.state import Experience, TrainState
 from policygrad.arrays import Array, Arrays
+from policygrad.networks.actor_critic import ActorCritic, Agent
 from policygrad.networks.distributions import Distribution
 from policygrad.rollout import Rollout, all_flat
 
-CRITIC_LAM = 0.95
 CANDIDATES = np.array([0.5, 0.8, 0.9, 0.95, 0.98, 0.99], np.float32)
 PRIOR = np.array([1, 1, 2, 4, 2, 1], np.float32)
 SMOOTHING = 0.9
@@ -38,22 +39,29 @@ class Evidence(NamedTuple):
     variance: Array
 
 
-def no_evidence() -> np.ndarray:
-    return np.zeros((len(Evidence._fields), len(CANDIDATES)), np.float32)
+@dataclass(frozen=True)
+class AutoLambda:
+    def own_state(self, agent: Agent) -> dict[str, Any]:
+        return {"lam_evidence": np.zeros((len(Evidence._fields), len(CANDIDATES)), np.float32)}
+
+    def before_update(
+        self, network: ActorCritic, state: TrainState, experience: Experience, hyper: Hyperparams
+    ) -> tuple[TrainState, Experience, Hyperparams]:
+        fresh = _measure(network, state.agent, experience, hyper["gamma"])
+        evidence = SMOOTHING * state.own["lam_evidence"] + (1 - SMOOTHING) * fresh
+        return state.with_own(lam_evidence=evidence), experience, hyper | {"actor_lam": choose(Evidence(*evidence))}
 
 
-def steer(
-    algorithm: Algorithm, state: TrainState, experience: Experience, gamma: Array
-) -> tuple[TrainState, Array, Array]:
-    """The state with new evidence, the chosen lambda, and its advantages."""
+def _measure(network: ActorCritic, agent: Agent, experience: Experience, gamma: Array) -> Array:
+    """One batch's `Evidence`, stacked."""
 
     def gae(lam: Array) -> Array:
         return estimators.gae(*experience.series, gamma, lam)
 
     valid, num_envs = experience.rollout.valid, experience.values.shape[1]
     advantages = jax.vmap(gae)(np.append(CANDIDATES, np.float32(1)))
-    centred = (advantages - (advantages * valid).sum(axis=(1, 2), keepdims=True) / valid.sum()) * valid
-    scores, features = _last_layer(algorithm, state, experience.rollout)
+    centred = (advantages - (advantages * valid).sum(axis=(1, 2), keepdims=True) / jnp.maximum(valid.sum(), 1)) * valid
+    scores, features = _last_layer(network, agent, experience.rollout)
     gradients = jnp.einsum("ktn,tna,tnh->knah", centred, scores, features).reshape(len(advantages), num_envs, -1)
 
     def across_envs(a: Array, b: Array) -> Array:
@@ -61,13 +69,10 @@ def steer(
 
     variances = gradients.var(axis=1, ddof=1).sum(axis=1) / num_envs
     biased, unbiased, unit = gradients[:-1], gradients[-1:], variances[-1] + 1e-30
-    fresh = jnp.stack(Evidence(across_envs(biased, unbiased), across_envs(biased, biased), variances[:-1]))
-    evidence = SMOOTHING * jnp.asarray(state.own["lam_evidence"]) + (1 - SMOOTHING) * fresh / unit
-    lam = choose(Evidence(*evidence))
-    return state._replace(own=state.own | {"lam_evidence": evidence}), lam, gae(lam)
+    return jnp.stack(Evidence(across_envs(biased, unbiased), across_envs(biased, biased), variances[:-1])) / unit
 
 
-def _last_layer(algorithm: Algorithm, state: TrainState, rollout: Rollout) -> tuple[Array, Array]:
+def _last_layer(network: ActorCritic, agent: Agent, rollout: Rollout) -> tuple[Array, Array]:
     """The gradient of each log-probability by the layer's outputs, and the layer's inputs, `[time, env, width]`."""
     actions, extras = all_flat(rollout.actions), all_flat(rollout.extras)
 
@@ -76,13 +81,13 @@ def _last_layer(algorithm: Algorithm, state: TrainState, rollout: Rollout) -> tu
 
     by_output = jax.grad(log_likelihood)({name: extras[name] for name in ("logits", "mean") if name in extras})
     scores = jnp.concatenate([score.reshape(*rollout.valid.shape, -1) for score in by_output.values()], axis=2)
-    features = algorithm.network.apply(algorithm.weights(state.agent), all_flat(rollout.inputs)).actor_features
+    features = network.apply(agent, all_flat(rollout.inputs)).actor_features
     return scores, features.written_out().reshape(*rollout.valid.shape, -1)
 
 
 def choose(evidence: Evidence) -> Array:
     """A soft choice, which stays near 0.95 unless the evidence is clear."""
-    spread = jnp.maximum(evidence.length, 0) + VARIANCE_WEIGHT * evidence.variance + 1e-30
-    recovered = jnp.maximum(evidence.overlap, 0) ** 2 / spread
+    mean_square = jnp.maximum(evidence.length, 0) + VARIANCE_WEIGHT * evidence.variance + 1e-30
+    recovered = jnp.maximum(evidence.overlap, 0) ** 2 / mean_square
     votes = jax.nn.softmax(np.log(PRIOR) + recovered / (TOLERANCE * recovered.max() + NOISE))
     return 1 - jnp.exp(votes @ np.log(1 - CANDIDATES))

@@ -1,10 +1,10 @@
-"""A run's buffer. Hindsight replay needs the environment's `compute_reward`, which no algorithm knows."""
+"""A run's replay buffer. Hindsight replay needs the environment's `compute_reward`, which no algorithm knows."""
 
 import contextlib
 from collections.abc import Iterator
 
-from policygrad.algorithms.buffers.base import Buffer
 from policygrad.algorithms.buffers.hindsight import HindsightReplay
+from policygrad.algorithms.buffers.replay import Replay
 from policygrad.envs.adapters.gymnasium_vector import LockstepVectorEnv
 from policygrad.envs.adapters.serial import SerialVectorEnv
 from policygrad.envs.goals import GoalRule, find_method
@@ -15,10 +15,10 @@ from policygrad.training.planning.plan import Plan
 
 
 @contextlib.contextmanager
-def open_buffer(plan: Plan, envs: VectorEnv | None) -> Iterator[Buffer]:
+def open_replay(plan: Plan, envs: VectorEnv | None) -> Iterator[Replay | None]:
     task, spec = plan.task, GoalSpec.of(plan.task.observations)
     if not (spec and plan.uses_hindsight):
-        yield plan.algorithm.buffer(plan.settings)
+        yield None if plan.algorithm.traits.on_policy else Replay(plan.settings, task.actions.all_legal)
         return
     with contextlib.ExitStack() as stack:
         if isinstance(envs, SerialVectorEnv):

@@ -21,7 +21,7 @@ DECAY = 0.95
 STRENGTH_AMONG_PENALTIES = 0.25
 
 
-class Search(NamedTuple):
+class NoveltySearch(NamedTuple):
     strength: Array
     """It only falls, from 1 to 0."""
     first_penalty: Array
@@ -32,9 +32,9 @@ def begun() -> np.ndarray:
     return np.array([1, np.inf], np.float32)
 
 
-def after(earlier: Search, rollout: Rollout, actions: ActionSpec) -> Search:
+def after(earlier: NoveltySearch, rollout: Rollout, actions: ActionSpec) -> NoveltySearch:
     """The search after one more batch, whose rewards are in the environment's units."""
-    rewards, terminated, best = rollout.rewards.ravel(), rollout.terminated, rollout.rewards.max()
+    rewards, terminated, best = rollout.rewards.ravel(), rollout.terminated & rollout.valid, rollout.rewards.max()
     # What the actions do not explain is due to the state. It is a find if it skews upwards, and else a penalty.
     skew = (residuals(rewards, cost_terms(all_flat(rollout.actions), actions, jnp)) ** 3).sum()
     penalty, is_first = jnp.where(skew < 0, best - rewards.mean(), 0), jnp.isinf(earlier.first_penalty)
@@ -51,7 +51,7 @@ def after(earlier: Search, rollout: Rollout, actions: ActionSpec) -> Search:
     crashes = (terminated & (rollout.rewards < best)).any()
     goes_on = pays_for_time & ~crashes & (penalty <= first_penalty)
     among_penalties = goes_on * jnp.minimum(fading, STRENGTH_AMONG_PENALTIES)
-    return Search(jnp.where(penalty > 0, among_penalties, without_penalties), first_penalty)
+    return NoveltySearch(jnp.where(penalty > 0, among_penalties, without_penalties), first_penalty)
 
 
 def residuals(rewards: Array, terms: Array) -> Array:
