@@ -15,7 +15,6 @@ NAMES = (
     "doctor",
     "audit",
     "folklore",
-    "lessons",
     "battery",
     "tune",
 )

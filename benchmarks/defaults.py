@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.common import WORK, Batch, jobs, publish, table
 
-TASKS = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "LunarLander-v3")
+TASKS = ("Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0", "LunarLander-v3")
 STEPS, SEEDS, EPISODES = 102_400, range(100, 103), 50
 
 

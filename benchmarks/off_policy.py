@@ -12,7 +12,7 @@ from benchmarks.common import ROOT, WORK, jobs, publish, short, table
 from policygrad.report.plots import COLOURS, Axes, render
 
 SEEDS = range(300, 303)
-# Scores with those led to changes in the defaults for jointed bodies.
+# The defaults for these tasks were tuned on the seeds above.
 OTHER_SEEDS = dict.fromkeys(["HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"], range(500, 503))
 ROWS = [
     ("sac", "Pendulum-v1", 10_000),
