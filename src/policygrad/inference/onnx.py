@@ -11,7 +11,7 @@ from policygrad.errors import BadInput, RunFailed, import_extra
 from policygrad.inference.interpreter import Interpreter
 from policygrad.inference.noise import no_noise
 from policygrad.inference.onnx_ops import OPS, Model, Operand
-from policygrad.inference.policy import Policy
+from policygrad.inference.policy import Policy, batch_size
 from policygrad.spaces import masks
 from policygrad.spaces.actions import ActionLeaf, ContinuousLeaf, DiscreteLeaf
 from policygrad.spaces.masks import MASK
@@ -140,7 +140,7 @@ def _check_against_policy(content: bytes, policy: Policy) -> None:
     """A policy with memory takes the examples three times over, so that what it remembers is checked too."""
     session = _session(content)
     examples, names = policy.examples, [output.name for output in session.get_outputs()]
-    batch = len(next(iter(examples.values())))
+    batch = batch_size(examples)
     memory, state = policy.initial_memory(batch), np.zeros((batch, _state_width(policy)))
     for _ in range(3 if memory else 1):
         feed = _feed(policy, examples) | {STATE: state}
@@ -172,7 +172,7 @@ def _session(content: bytes) -> Any:
 
 def _feed(policy: Policy, examples: HostArrays) -> dict[str, Any]:
     legal = policy.actions.all_legal
-    each = examples.get(MASK, np.broadcast_to(legal, (len(next(iter(examples.values()))), *legal.shape)))
+    each = examples.get(MASK, np.broadcast_to(legal, (batch_size(examples), *legal.shape)))
     feed = {MASK: each[:, legal]}
     for leaf, values in zip(policy.observations.leaves, policy.observations.split(dict(examples))):
         feed[leaf.name] = np.asarray(

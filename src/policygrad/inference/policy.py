@@ -13,7 +13,7 @@ from policygrad.arrays import HostArrays
 from policygrad.errors import BadInput
 from policygrad.inference.graph import Graph
 from policygrad.inference.interpreter import Function, Interpreter
-from policygrad.inference.noise import draw_noise, no_noise
+from policygrad.inference.noise import DISCRETE_NOISE, draw_noise, no_noise
 from policygrad.spaces import data, masks
 from policygrad.spaces.actions import CONTINUOUS, DISCRETE, ActionSpec
 from policygrad.spaces.masks import MASK
@@ -73,28 +73,36 @@ class Policy:
         """The expected discounted return from here, in the environment's own reward units."""
         return self._memoryless().value(observation, action_mask)
 
+    def probabilities(self, observation: Any, action_mask: Any = None) -> np.ndarray:
+        """For a Discrete action: how often `act(greedy=False)` takes each choice, from the space's `start` on."""
+        return self._memoryless().probabilities(observation, action_mask)
+
     def initial_memory(self, batch: int) -> HostArrays:
         return {name: np.zeros((batch, *like.shape), like.dtype) for name, like in self.empty_memory.items()}
 
     def step(self, observations: HostArrays, memory: HostArrays, greedy: bool = True) -> HostArrays:
         """The drawn actions and the next memory, for encoded observations with their mask."""
         inputs = self.graph_inputs(observations, memory)
-        batch = len(next(iter(inputs.values())))
         if greedy:
             return self._act(inputs | self._no_noise)
         self._rng = self._rng or np.random.default_rng()
-        noise = draw_noise(self._rng, self.actions, 1, batch, self.epsilon).draws
+        noise = draw_noise(self._rng, self.actions, 1, batch_size(inputs), self.epsilon).draws
         return self._act(inputs | {name: draws[0] for name, draws in noise.items()})
 
     def values(self, observations: HostArrays, memory: HostArrays) -> np.ndarray:
         return self._value(self.graph_inputs(observations, memory))["value"]
+
+    def logits(self, observations: HostArrays, memory: HostArrays) -> np.ndarray:
+        """`[batch, entry, choice]`, and minus infinity where a choice is masked."""
+        inputs = self.graph_inputs(observations, memory)
+        return np.where(inputs[MASK], self._logits(inputs)["logits"], -np.inf)
 
     def graph_inputs(self, observations: HostArrays, memory: HostArrays) -> HostArrays:
         inputs = centred(observations, self.origin) | memory
         for image in self.observations.images:
             inputs[image.group] = inputs[image.group].astype(np.float32)
         if self.actions.counts and MASK not in inputs:
-            inputs[MASK] = self.actions.all_legal[None].repeat(len(next(iter(inputs.values()))), axis=0)
+            inputs[MASK] = self.actions.all_legal[None].repeat(batch_size(inputs), axis=0)
         return inputs
 
     def check_fits(self, observations: ObservationSpec, actions: ActionSpec, env_name: str) -> None:
@@ -153,6 +161,19 @@ class Policy:
     def _value(self) -> Function:
         return Interpreter(self.graph.pruned(["value"])).bind(self.weights)
 
+    @functools.cached_property
+    def _logits(self) -> Function:
+        """A graph has no output for them. They are what it adds the discrete noise to."""
+        graph = self.graph.pruned([DISCRETE])
+        uses = [op for op in graph.ops if DISCRETE_NOISE in op.operands]
+        if [op.kind for op in uses] != ["add"]:
+            raise BadInput(
+                "This policy's algorithm does not choose by adding noise to logits, so its probabilities are unknown. "
+                "Count the actions of act(greedy=False) instead."
+            )
+        (logits,) = set(uses[0].operands) - {DISCRETE_NOISE}
+        return Interpreter(dataclasses.replace(graph, outputs={"logits": logits}).pruned()).bind(self.weights)
+
     def _memoryless(self) -> "Actor":
         if self.empty_memory:
             raise BadInput(
@@ -170,7 +191,7 @@ class Actor:
         self._memory: HostArrays = {}
 
     def act(self, observation: Any, greedy: bool = True, action_mask: Any = None) -> Any:
-        drawn = self._draw([observation], greedy, None if action_mask is None else [action_mask])
+        drawn = self._draw([observation], greedy, _batch_of(action_mask))
         return self._policy.actions.members(drawn)[0]
 
     def act_batch(self, observations: Any, greedy: bool = True, action_mask: Any = None) -> Any:
@@ -178,24 +199,44 @@ class Actor:
 
     def value(self, observation: Any, action_mask: Any = None) -> float:
         """Of the observation that `act` is about to get. The memory does not move on."""
-        encoded = self._encode([observation], None if action_mask is None else [action_mask])
+        encoded = self._encode([observation], _batch_of(action_mask))
         return float(self._policy.values(encoded, self._recall(1))[0])
+
+    def probabilities(self, observation: Any, action_mask: Any = None) -> np.ndarray:
+        """Of each choice, for the observation that `act` is about to get. The memory does not move on."""
+        policy = self._policy
+        if not policy.actions.is_one_choice:
+            raise BadInput(
+                f"probabilities needs a Discrete action, and this policy's is a {type(policy.action_space).__name__}. "
+                "Sample its actions with act(greedy=False) instead."
+            )
+        encoded = self._encode([observation], _batch_of(action_mask))
+        self._require_mask(encoded)
+        logits = policy.logits(encoded, self._recall(1))[0, 0].astype(np.float64)
+        if policy.epsilon is None:
+            weights = np.exp(logits - logits.max())
+            return weights / weights.sum()
+        is_legal, is_best = logits > -np.inf, np.arange(len(logits)) == logits.argmax()
+        return policy.epsilon * is_legal / is_legal.sum() + (1 - policy.epsilon) * is_best
 
     def _draw(self, observations: Any, greedy: bool, action_masks: Any) -> HostArrays:
         policy, encoded = self._policy, self._encode(observations, action_masks)
-        if not (batch := len(next(iter(encoded.values())))):
+        if not (batch := batch_size(encoded)):
             return {
                 DISCRETE: np.zeros((0, len(policy.actions.counts)), int),
                 CONTINUOUS: np.zeros((0, policy.actions.continuous_size)),
             }
-        if policy.uses_masks and MASK not in encoded:
+        self._require_mask(encoded)
+        outputs = policy.step(encoded, self._recall(batch), greedy)
+        self._memory = {name: outputs[name] for name in policy.empty_memory}
+        return outputs
+
+    def _require_mask(self, encoded: HostArrays) -> None:
+        if self._policy.uses_masks and MASK not in encoded:
             raise BadInput(
                 "This policy was trained with action masks, and without one it may pick an illegal action. Pass "
                 "action_mask=, such as info['action_mask'] or env.action_masks()."
             )
-        outputs = policy.step(encoded, self._recall(batch), greedy)
-        self._memory = {name: outputs[name] for name in policy.empty_memory}
-        return outputs
 
     def _recall(self, batch: int) -> HostArrays:
         if any(len(part) != batch for part in self._memory.values()):
@@ -204,12 +245,8 @@ class Actor:
 
     def _encode(self, observations: Any, action_masks: Any) -> HostArrays:
         policy, encoded = self._policy, self._policy.observations.encode(observations)
-        batch = len(next(iter(encoded.values())))
-        if (
-            action_masks is None
-            and policy.uses_masks
-            and masks.in_observation(policy.observation_space, policy.actions)
-        ):
+        batch, is_missing = batch_size(encoded), policy.uses_masks and action_masks is None
+        if is_missing and masks.in_observation(policy.observation_space, policy.actions):
             stacked = isinstance(observations, dict)
             action_masks = observations[MASK] if stacked else [observation[MASK] for observation in observations]
         if action_masks is None:
@@ -222,6 +259,14 @@ class Actor:
         if batch and not masks.leaves_a_choice(legal):
             raise BadInput("The action mask leaves no legal action.")
         return encoded | {MASK: legal}
+
+
+def batch_size(arrays: HostArrays) -> int:
+    return len(next(iter(arrays.values())))
+
+
+def _batch_of(action_mask: Any) -> list[Any] | None:
+    return None if action_mask is None else [action_mask]
 
 
 def named_under(prefix: str, tensors: HostArrays) -> HostArrays:
