@@ -5,7 +5,7 @@ from PIL import Image
 
 import policygrad
 from policygrad.experiments.lessons import LESSONS, buggy_trainer, gradients, reinforce, settings
-from policygrad.experiments.lessons.classroom import Outcome
+from policygrad.experiments.lessons.common import LessonResult
 
 pytestmark = pytest.mark.slow
 
@@ -52,7 +52,7 @@ def test_a_clear_effect_is_found(name, monkeypatch):
 
 @pytest.mark.parametrize(("name", "episodes", "phrases"), RACES)
 def test_the_verdict_follows_the_race(name, episodes, phrases, monkeypatch):
-    monkeypatch.setattr(reinforce, "_race", lambda room, arms: (dict(zip(arms, episodes)), Outcome("", [], [])))
+    monkeypatch.setattr(reinforce, "_race", lambda runner, arms: (dict(zip(arms, episodes)), LessonResult("", [], [])))
     verdict = LESSONS[name](None).verdict
     assert all(phrase in verdict for phrase in phrases), verdict
 
@@ -74,7 +74,8 @@ def test_a_trace_across_episodes_slows_learning():
 
 def test_the_families_verdict_follows_their_steps(monkeypatch):
     steps = {"reinforce": 9000, "a2c": 5000, "ppo": 1000, "trpo": 2000, "dqn": 3000}
+    each_seed = (steps[algo] + 10 * seed for algo in settings.FAMILIES for seed in range(3))
     monkeypatch.setattr(settings, "FAMILY_STEPS", 1000)
-    monkeypatch.setattr(settings, "_steps_to", lambda level, group, seed: steps[group.settings["algo"]] + 10 * seed)
+    monkeypatch.setattr(settings, "_steps_to", lambda level, history: next(each_seed))
     verdict = taught("families")["verdict"]
     assert all(words in verdict for words in ("than REINFORCE holds", "than A2C holds", "than PPO is wrong")), verdict

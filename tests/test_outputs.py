@@ -5,11 +5,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import TESTS, cli
+from click.testing import CliRunner
+from helpers import TESTS
 from matplotlib.figure import Figure
 from PIL import Image
 
 import policygrad
+from policygrad.cli import policygrad as commands
 
 CORRIDOR = TESTS.parent / "examples" / "corridor.json"
 
@@ -62,15 +64,18 @@ def test_a_plot_without_our_name_in_it_as_version_0_1_drew_them():
     assert Image.open("old.png").info["Software"] == "policygrad"
 
 
-@pytest.mark.slow
 def test_a_journal_with_notes_added_is_kept():
+    def write(*more):
+        CliRunner().invoke(commands, ["journal", "--out", "notes.md", *more], catch_exceptions=False)
+
     Path("runs").mkdir()
     Path("runs/journal.jsonl").write_text('{"time": "1", "task": "a", "change": "b", "why": "c", "result": "d"}\n')
     for _ in range(2):
-        cli("journal", "--out", "notes.md")
+        write()
     edited = Path("notes.md").read_text() + "\nMy own thoughts.\n"
     Path("notes.md").write_text(edited)
-    cli("journal", "--out", "notes.md", status=2)
+    with pytest.raises(policygrad.BadInput, match="--force"):
+        write()
     assert Path("notes.md").read_text() == edited
-    cli("journal", "--out", "notes.md", "--force")
+    write("--force")
     assert "thoughts" not in Path("notes.md").read_text()

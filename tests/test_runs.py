@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ from PIL import Image
 
 import policygrad
 from policygrad import BadInput
-from policygrad.report import sketch
+from policygrad.report import line_plot
 from policygrad.runs.history import MAX_ROWS, History
 
 
@@ -52,10 +54,13 @@ def test_eval_repeats_the_closing_scores(cartpole):
     ]
 
 
-def test_a_callback_sees_every_update_and_can_stop_the_run():
+def test_a_callback_sees_every_update_and_can_stop_the_run(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ipykernel", types.ModuleType("ipykernel"))  # so that progress is shown
     seen = []
     run = policygrad.train("CartPole-v1", callback=lambda row: (seen.append(row["update"]), len(seen) < 3)[1])
     assert (seen, run.stopped_by) == ([1, 2, 3], "callback")
+    shown = capsys.readouterr().err
+    assert all(words in shown for words in ("Decided: preset", "CartPole-v1 [", "evaluating"))
 
 
 def test_stopping_at_a_target():
@@ -111,4 +116,4 @@ def test_a_later_format_is_refused(cartpole):
     ],
 )
 def test_the_curves_axes_have_round_numbers_around_the_data(low, high, expected):
-    assert sketch.ticks(low, high)[[0, 1, -1]].tolist() == pytest.approx(expected)
+    assert line_plot.ticks(low, high)[[0, 1, -1]].tolist() == pytest.approx(expected)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import stdtrit
 from scipy.stats import t, ttest_ind
 
 from policygrad import stats
@@ -13,6 +14,12 @@ SCORES = {
 }
 
 
+@pytest.fixture
+def quick_quantile(monkeypatch):
+    """For thousands of comparisons. The last test here shows that SciPy's quantile is ours."""
+    monkeypatch.setattr(stats, "t_quantile", lambda freedom: stdtrit(freedom, (1 + stats.CONFIDENCE) / 2))
+
+
 def verdicts(kind, seeds, gap=0, repeats=3000):
     rng = np.random.default_rng(1)
     a, b = (SCORES[kind](rng, repeats * n).reshape(repeats, n) for n in seeds)
@@ -21,13 +28,13 @@ def verdicts(kind, seeds, gap=0, repeats=3000):
 
 @pytest.mark.parametrize("seeds", [(3, 3), (5, 5), (10, 10), (3, 10)], ids=str)
 @pytest.mark.parametrize("kind", SCORES)
-def test_equal_settings_rarely_get_a_winner(kind, seeds, monkeypatch):
+def test_equal_settings_rarely_get_a_winner(kind, seeds, monkeypatch, quick_quantile):
     monkeypatch.setattr(stats, "MAX_SEEDS", 0)  # counting the seeds still needed is the slow part
     assert np.mean(verdicts(kind, seeds) != "inconclusive") <= 0.06
 
 
 @pytest.mark.parametrize("kind", SCORES)
-def test_a_gap_of_two_deviations_is_found(kind):
+def test_a_gap_of_two_deviations_is_found(kind, quick_quantile):
     assert np.mean(verdicts(kind, (10, 10), gap=2, repeats=1000) == "b") >= 0.9
 
 

@@ -46,9 +46,9 @@ def measure(
         result = measure_run(run, episodes, seed, batch_episodes, step, env, network)
         write_atomically(path / "measure.json", strict_json(result).encode())
     if image:
-        from policygrad.report import plots, tradeoff
+        from policygrad.report import bias_variance, plots
 
-        write_atomically(image, plots.render(tradeoff.tradeoff_panels(result), size=(5, 4.4)))
+        write_atomically(image, plots.render(bias_variance.panels(result), size=(5, 4.4)))
     return result | {"plot": image}
 
 
@@ -71,15 +71,15 @@ def verify(
     Each result is a comparison with the original, with the finding's `id`. `diagnosis` is the run's, if you have it.
     """
     from policygrad.api.experiments import executing
-    from policygrad.experiments import cures
     from policygrad.experiments.changes import Experiment
+    from policygrad.experiments.verify import leading_cures, try_cures
 
-    if not (findings := cures.leading((diagnosis or diagnose(run)).findings)):
+    if not (findings := leading_cures((diagnosis or diagnose(run)).findings)):
         announce("No finding has a setting to try.")
         return []
     experiment = Experiment(run, seeds, env)
     with executing(**executor) as runner:
-        return cures.try_cures(experiment, findings, runner, announce)
+        return try_cures(experiment, findings, runner, announce)
 
 
 def write_report(*runs: Path | str, out: Path | str = "report.html", force: bool = False) -> Path:

@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from policygrad.api.progress import progress_bar
-from policygrad.api.training import Run, Runs, plan_run
+from policygrad.api.training import Run, Runs, optional_path, plan_run
 from policygrad.errors import BadInput, Interrupted, shell
 from policygrad.experiments import sweep as sweeping
 from policygrad.experiments.axes import Axis
-from policygrad.experiments.changes import Experiment, each_and_all
+from policygrad.experiments.changes import Experiment
 from policygrad.experiments.executors import Executor
-from policygrad.experiments.trials import Trial, check_count, seed_trials
+from policygrad.experiments.trials import Trial, check_count
 from policygrad.provenance.source import Source
 from policygrad.runs.folder import RunFolder, RunPath, check_free, fresh_path, is_run, runs_in
 from policygrad.settings import canonical
-from policygrad.training.auditing import audit_runs
 from policygrad.training.planning.plan import Plan
 
 
@@ -34,13 +33,12 @@ def train_seeds(
     plan = plan_run(env, config, preset, settings)
     check_count(seeds)
     with executing(**where) as executor:
-        folder = Path(out).expanduser() if out is not None else fresh_path(plan.task.name, plan.settings.algo)
+        folder = optional_path(out) or fresh_path(plan.task.name, plan.settings.algo)
         if not any(map(is_run, folder.glob("seed-*"))):
             check_free(folder)
-        trials = seed_trials(plan, folder, range(plan.settings.seed, plan.settings.seed + seeds))
-        audit_runs(plan, [trial.run for trial in trials])
-        _finish(folder, trials, executor)
-    return Runs(Run.of(RunFolder(folder / trial.path.name)) for trial in trials)
+        with _resumable(folder):
+            (group,) = executor.train({folder: plan}, range(plan.settings.seed, plan.settings.seed + seeds), audit=True)
+    return Runs(Run.of(RunFolder(folder / run.path.name)) for run in group.runs)
 
 
 def resume_seeds(folder: RunPath | Sequence[Run], *, env: Any = None, **settings: Any) -> Runs:
@@ -50,8 +48,8 @@ def resume_seeds(folder: RunPath | Sequence[Run], *, env: Any = None, **settings
     runs = runs_in(folder)
     with executing(**_where(settings)) as executor:
         plans, starts = zip(*(reopen(run, env, settings) for run in runs))
-        trials = [Trial.of(run.path.resolve(), plan) for run, plan in zip(runs, plans) if plan]
-        _finish(runs[0].path.parent if len(runs) > 1 else runs[0].path, trials, executor)
+        with _resumable(runs[0].path.parent if len(runs) > 1 else runs[0].path):
+            executor.run([Trial.of(run.path.resolve(), plan) for run, plan in zip(runs, plans) if plan])
     return Runs(Run.of(RunFolder(run.path), start) for run, start in zip(runs, starts))
 
 
@@ -68,9 +66,11 @@ def try_change(
     """Rerun with the changes and compare: a is the original. Several changes also run alone, listed under `arms`."""
     if not changes:
         raise BadInput("Name a change, as in --set lam=0.9.")
-    experiment = Experiment(run, seeds, env, _path(out))
-    for change in each_and_all(changes):
-        experiment.add(change, why)
+    experiment = Experiment(run, seeds, env, optional_path(out))
+    for name, value in changes.items():
+        experiment.add({name: value}, why)
+    if len(changes) > 1:
+        experiment.add(changes, why)
     with executing(**where) as executor:
         results = experiment.run(executor)
     return results[-1] | {"arms": results}
@@ -105,10 +105,10 @@ def sweep(
     axes = {Axis.named(name, source): values for name, values in vary.items()}
     if both := [axis.name for axis in axes if axis.is_set_in(fixed)]:
         raise BadInput(f"{both[0]} is both varied and fixed. Keep one.")
-    if out is not None and is_run(Path(out).expanduser()):
-        check_free(Path(out).expanduser())
+    if (folder := optional_path(out)) and is_run(folder):
+        check_free(folder)
     with executing(**where) as executor:
-        return sweeping.sweep(plan_with, axes, seeds, _path(out), executor)
+        return sweeping.sweep(plan_with, axes, seeds, folder, executor)
 
 
 def run_lesson(name: str, *, seeds: int | None = None, out: Path | str | None = None, **where: Any) -> dict[str, Any]:
@@ -116,7 +116,7 @@ def run_lesson(name: str, *, seeds: int | None = None, out: Path | str | None = 
     from policygrad.experiments.lessons import teach
 
     with executing(**where) as executor:
-        return teach(name, seeds, _path(out), executor)
+        return teach(name, seeds, optional_path(out), executor)
 
 
 @contextlib.contextmanager
@@ -129,15 +129,12 @@ def executing(
         yield Executor(jobs, ray, batched, advance)
 
 
-def _finish(folder: Path | str, trials: Sequence[Trial], executor: Executor) -> None:
+@contextlib.contextmanager
+def _resumable(folder: Path) -> Iterator[None]:
     try:
-        executor.run(trials)
+        yield
     except KeyboardInterrupt as stop:
         raise Interrupted.after(stop, f"To go on: policygrad resume {shell(folder)}") from None
-
-
-def _path(out: Path | str | None) -> Path | None:
-    return Path(out).expanduser() if out else None
 
 
 def _where(settings: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from policygrad.errors import BadInput
 from policygrad.inference.onnx import to_onnx
-from policygrad.inference.policy import Policy, Saved
+from policygrad.inference.policy import Policy
 from policygrad.runs.checkpoints import read_policy
 from policygrad.runs.files import write_atomically
 from policygrad.runs.folder import RunFolder
@@ -39,7 +39,8 @@ def evaluate(
     from policygrad.evaluation.stored import open_stored
     from policygrad.provenance.named_code import controller_source
 
-    folder, saved = _stored(run, best)
+    folder = _ours(run)
+    saved = read_policy(folder.path, best)
     if episodes is None:
         episodes = folder.summary.get("evaluation", {}).get("episodes", folder.settings.eval_episodes)
     checked = folder.settings.changed(eval_episodes=episodes, seed=seed)
@@ -74,18 +75,13 @@ def play(
     from policygrad.evaluation.stored import load_stored
     from policygrad.evaluation.video import record_video
 
-    (folder, saved), path = _stored(run, best), check_output(out or Path(run, "episode.gif"), ".gif", force=force)
-    policy, task, cap = load_stored(folder, saved, env)
+    folder, path = _ours(run), check_output(out or Path(run, "episode.gif"), ".gif", force=force)
+    policy, task, cap = load_stored(folder, read_policy(folder.path, best), env)
     gif, total = record_video(
         task, policy, folder.settings.changed(seed=seed).seed, cap, folder.settings.worker_timeout
     )
     write_atomically(path, gif)
     return {"file": path, "return": total}
-
-
-def _stored(run: Path | str, best: bool) -> tuple[RunFolder, Saved]:
-    folder = _ours(run)
-    return folder, read_policy(folder.path, best)
 
 
 def _ours(run: Path | str) -> RunFolder:

@@ -8,7 +8,9 @@ from typing import Any
 
 from policygrad.diagnostics.doctor.finding import Finding
 from policygrad.errors import log
+from policygrad.runs.folder import RunFolder
 from policygrad.runs.scores import leading_figures
+from policygrad.settings.decisions import in_words
 
 BAR_WIDTH, SHOWN_FIGURES = 30, 2
 
@@ -18,16 +20,15 @@ def is_watched() -> bool:
     return "ipykernel" in sys.modules or sys.stderr.isatty()
 
 
-@contextlib.contextmanager
-def progress_bar(title: str, unit: str, wanted: bool = True) -> Iterator[Callable[..., None]]:
+def progress_bar(title: str, unit: str, wanted: bool = True) -> contextlib.AbstractContextManager[Callable[..., None]]:
     """Gives `advance(done, total, remark)`. Nothing is drawn unless a person is watching."""
-    if wanted and "ipykernel" in sys.modules:
-        with _text_bar(title, unit) as advance:
-            yield advance
-        return
-    if not (wanted and sys.stderr.isatty()):
-        yield lambda *_: None
-        return
+    if not (wanted and is_watched()):
+        return contextlib.nullcontext(_ignore)
+    return (_text_bar if "ipykernel" in sys.modules else _rich_bar)(title, unit)
+
+
+@contextlib.contextmanager
+def _rich_bar(title: str, unit: str) -> Iterator[Callable[..., None]]:
     from rich import console, progress
 
     columns = (
@@ -65,21 +66,33 @@ def _text_bar(title: str, unit: str) -> Iterator[Callable[..., None]]:
             print(line, file=sys.stderr, flush=True)
 
 
-class Remark:
-    """The latest return, held-out return and leading figures. Not every update has each of them."""
+@contextlib.contextmanager
+def training_bar(run: RunFolder, wanted: bool) -> Iterator[tuple[Callable[..., None], Callable[[int, int], None]]]:
+    """Says what was decided. Gives a callback for each update's metrics, and one for the closing episodes."""
+    if not (wanted and is_watched()):
+        yield _ignore, _ignore
+        return
+    settings, latest = run.settings, dict[str, float]()
+    labels = {"recent_return": "return"} | ({"eval_return": "held out"} if settings.has_held_out_env else {})
+    for line in in_words(run.info["decided"]):
+        print(line, file=sys.stderr)
 
-    def __init__(self, best_by: str, has_held_out: bool) -> None:
-        self._best_by, self._has_figures = best_by, False
-        self._labels = {"recent_return": "return"} | ({"eval_return": "held out"} if has_held_out else {})
-        self._latest: dict[str, float] = {}
+    def show_update(row: dict[str, Any]) -> None:
+        latest.update((name, value) for name, value in row.items() if value is not None)  # no row has them all
+        names = leading_figures([name[5:] for name in latest if name.startswith("info/")], settings.best_by)
+        shown = labels | {f"info/{name}": name for name in names[:SHOWN_FIGURES]}
+        remark = ", ".join(f"{label} {latest[name]:,.4g}" for name, label in shown.items() if name in latest)
+        advance(row["steps"], settings.steps, remark)
 
-    def after(self, row: dict[str, Any]) -> str:
-        if not self._has_figures and row.get("episodes"):
-            names = leading_figures([name[5:] for name in row if name.startswith("info/")], self._best_by)
-            self._labels |= {f"info/{name}": name for name in names[:SHOWN_FIGURES]}
-            self._has_figures = bool(names)
-        self._latest |= {name: row[name] for name in self._labels if row.get(name) is not None}
-        return ", ".join(f"{label} {self._latest[x]:,.4g}" for x, label in self._labels.items() if x in self._latest)
+    def show_closing(done: int, total: int) -> None:
+        advance(settings.steps, settings.steps, f"evaluating: {done} of {total} episodes")
+
+    with progress_bar(run.info["env"]["name"], "steps") as advance:
+        yield show_update, show_closing
+
+
+def _ignore(*_: Any) -> None:
+    pass
 
 
 def show_finding(finding: Finding) -> None:

@@ -1,15 +1,14 @@
 """`train` and `resume`."""
 
 import contextlib
-import sys
+import dataclasses
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from policygrad import runtime
 from policygrad.api.policies import load
-from policygrad.api.progress import Remark, is_watched, progress_bar, show_finding
+from policygrad.api.progress import show_finding, training_bar
 from policygrad.diagnostics.doctor.live import Watch
 from policygrad.envs.records import recorded_source
 from policygrad.errors import BadInput, RunFailed
@@ -21,12 +20,11 @@ from policygrad.runs.folder import RunFolder, RunPath, is_run
 from policygrad.runs.history import History
 from policygrad.runs.log import Callback
 from policygrad.settings import Settings, read_config
-from policygrad.settings.decisions import in_words
 from policygrad.training import jobs
 from policygrad.training.planning.plan import Plan
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Run:
     """A run that has ended. It stands for its folder wherever a path is taken."""
 
@@ -34,11 +32,11 @@ class Run:
     backend: str
     preset: str
     settings: Settings
-    steps: int
-    steps_per_second: float | None
-    evaluation: dict[str, Any] | None
+    steps: int = 0
+    steps_per_second: float | None = None
+    evaluation: dict[str, Any] | None = None
     """Mean returns on the real environment, under `greedy`, `sampled` and `random`."""
-    stopped_by: str | None
+    stopped_by: str | None = None
     """`steps`, `target_return` or `callback`."""
     error: str | None = None
     """Only a seed of a group can have one; a single run raises."""
@@ -59,24 +57,10 @@ class Run:
     @classmethod
     def of(cls, run: RunFolder, resumed_from: int | None = None) -> "Run":
         summary = run.summary
-        return cls(
-            run.path,
-            run.info["backend"],
-            run.info["preset"],
-            run.settings,
-            summary.get("steps", 0),
-            summary.get("steps_per_second"),
-            summary.get("evaluation"),
-            summary.get("stopped_by"),
-            summary.get("error"),
-            resumed_from,
-            summary.get("held_out"),
-            summary.get("evaluation", {}).get("controller"),
-            summary.get("env_time_share"),
-            summary.get("suggested"),
-            summary.get("decided"),
-            summary.get("env_steps"),
-        )
+        fields = {field.name: summary[field.name] for field in dataclasses.fields(cls) if field.name in summary}
+        fields |= {"path": run.path, "settings": run.settings, "resumed_from": resumed_from}
+        fields |= {"backend": run.info["backend"], "preset": run.info["preset"]}
+        return cls(**fields, controller=summary.get("evaluation", {}).get("controller"))
 
     @property
     def policy(self) -> Policy:
@@ -113,9 +97,8 @@ def train(
     the run's `policy` and `log`. `docs/settings.md` lists the settings.
     """
     plan = plan_run(env, config, preset, settings)
-    path = Path(out).expanduser() if out is not None else None
     with _watching(callback, progress) as watchers:
-        return Run.of(jobs.start(plan, path, watchers, runtime.cores()))
+        return Run.of(jobs.start(plan, optional_path(out), watchers, runtime.cores()))
 
 
 def resume(
@@ -130,13 +113,17 @@ def resume(
 def plan_run(env: Any, config: Path | str | None, preset: str | None, settings: dict[str, Any]) -> Plan:
     if "seeds" in settings:
         raise BadInput("For several seeds, call policygrad.train_seeds(env, seeds=N).")
-    file = Path(config).expanduser() if config is not None else None
+    file = optional_path(config)
     named = read_settings(file, vouched=is_run(file.parent)) if file else {}
     if file and run_around(file.resolve()) == file.resolve().parent and is_run(file.parent):
         env = _environment_of(RunFolder(file.parent), env, named.get("env_args"), settings.get("env_args"))
     if env is None and (env := named.get("env")) is None:
         raise BadInput("Name an environment, as in: policygrad train CartPole-v1")
     return Plan.new(env, settings, file, preset)
+
+
+def optional_path(given: Path | str | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()
 
 
 def read_settings(file: Path, vouched: bool = False) -> dict[str, Any]:
@@ -147,7 +134,7 @@ def read_settings(file: Path, vouched: bool = False) -> dict[str, Any]:
     config = read_config(file)
     keys = ["env", *([] if vouched else [*SETTINGS, "eval_env_args"])]
     for key in keys if run_around(file.resolve()) else ():
-        if config.get(key) not in (None, {}, *BUILT_IN["network"]):
+        if config.get(key) not in (None, {}, *BUILT_IN.get(key, ())):
             raise BadInput(f"{file} lies in a run folder, so it may not choose the code to run. Remove its {key} line.")
     return config
 
@@ -164,31 +151,18 @@ def _environment_of(run: RunFolder, env: Any, stored: Any, given: Any) -> Any:
 @contextlib.contextmanager
 def _watching(callback: Callback | None, progress: bool) -> Iterator[jobs.Watchers]:
     """The callbacks of a run. At its end, even a bad one, its curve is drawn."""
-    watched: list[tuple[RunFolder, History]] = []
     with contextlib.ExitStack() as stack:
 
         def watchers(run: RunFolder) -> tuple[list[Callback], Callable[[int, int], None]]:
             watch = Watch(run, show_finding)
-            watched.append((run, watch.history))
-            for line in in_words(run.info["decided"]) if progress and is_watched() else ():
-                print(line, file=sys.stderr)
-            advance = stack.enter_context(progress_bar(run.info["env"]["name"], "steps", progress))
+            stack.callback(_keep_curve, run, watch.history)
+            show_update, show_closing = stack.enter_context(training_bar(run, progress))
+            return [watch, show_update, *([callback] if callback else [])], show_closing
 
-            remark = Remark(run.settings.best_by, run.settings.has_held_out_env)
+        yield watchers
 
-            def show(row: dict[str, Any]) -> None:
-                advance(row["steps"], run.settings.steps, remark.after(row))
 
-            def show_closing(done: int, total: int) -> None:
-                advance(run.settings.steps, run.settings.steps, f"evaluating: {done} of {total} episodes")
-
-            return [watch, show, *([callback] if callback else [])], show_closing
-
-        try:
-            yield watchers
-        finally:
-            stack.close()
-            for run, history in watched:
-                with contextlib.suppress(RunFailed):  # a full disk has been reported already
-                    if is_run(run.path):
-                        write_curve(run, history)
+def _keep_curve(run: RunFolder, history: History) -> None:
+    with contextlib.suppress(RunFailed):  # a full disk has been reported already
+        if is_run(run.path):
+            write_curve(run, history)

@@ -11,6 +11,7 @@ from policygrad.errors import BadInput, shell
 from policygrad.experiments.compare import MEASURES, in_words
 from policygrad.runs import journal as journals
 from policygrad.runs.files import write_atomically
+from policygrad.runs.folder import RUNS
 from policygrad.runs.outputs import check_output
 from policygrad.settings import canonical
 from policygrad.settings.literals import literal
@@ -105,7 +106,7 @@ def journal(run: str | None, markdown: bool, out: str | None, force: bool) -> di
     """Print the record of what was tried from this folder, or on RUN."""
     if run and not Path(run).is_dir():
         raise BadInput(f"There is no folder {run}. Check the path.")
-    entries = journals.read([Path(run) if run else journals.PROJECT])
+    entries = journals.read([Path(run) if run else RUNS])
     plain = ["\n".join([e.time, *(f"  {name}: {line}" for name, line in e.lines.items())]) for e in entries]
     shown = (
         journals.to_markdown(entries) if markdown else "\n\n".join(plain) or "No entries. policygrad try writes them."

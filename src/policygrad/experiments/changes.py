@@ -11,13 +11,12 @@ from policygrad.errors import BadInput
 from policygrad.experiments.compare import compare, in_words
 from policygrad.experiments.executors import Executor
 from policygrad.experiments.reuse import fingerprint, folder_for, same_environment, share_traces
-from policygrad.experiments.trials import Trial, check_count, folder_name, label, seed_trials
+from policygrad.experiments.trials import check_count, folder_name, label
 from policygrad.runs import journal
 from policygrad.runs.folder import RunPath
 from policygrad.runs.groups import Group
 from policygrad.runtime import cores
 from policygrad.settings import canonical
-from policygrad.training.auditing import audit_runs
 from policygrad.training.planning.plan import Plan
 
 DEFAULT_SEEDS = 5
@@ -80,15 +79,11 @@ class Experiment:
     def run(self, executor: Executor) -> list[dict[str, Any]]:
         """One comparison per arm, in which a is the original. More arms may be added and run afterwards."""
         arms, self.arms, self._has_run = self.arms, [], True
-        folders = {arm.folder: arm.plan for arm in arms}
+        plans = {arm.folder: arm.plan for arm in arms}
         original = folder_for(self.folder / f"original-{fingerprint(self.base)}", self.base)
-        folders |= {} if self._reuses else {original: self.base}
-        trials = {folder: seed_trials(plan, folder, self.seeds) for folder, plan in folders.items()}
-        for folder, plan in folders.items():
-            audit_runs(plan, [trial.run for trial in trials[folder]])
-        executor.run([trial for group in trials.values() for trial in group])
-        before = self.group if self._reuses else _group(original, trials[original])
-        return [self._judge(arm, before, _group(arm.folder, trials[arm.folder])) for arm in arms]
+        plans |= {} if self._reuses else {original: self.base}
+        groups = dict(zip(plans, executor.train(plans, self.seeds, audit=True)))
+        return [self._judge(arm, groups.get(original, self.group), groups[arm.folder]) for arm in arms]
 
     def _judge(self, arm: Arm, before: Group, after: Group) -> dict[str, Any]:
         result = compare(before, after) | {"change": arm.changes}
@@ -103,13 +98,3 @@ class Experiment:
         )
         journal.append(entry, [self.group.path, arm.folder])
         return result | {"journal": entry.lines}
-
-
-def each_and_all(changes: Mapping[str, Any]) -> Sequence[dict[str, Any]]:
-    """Two changes at once teach nothing, so each also runs alone."""
-    alone = [{name: value} for name, value in changes.items()]
-    return [*alone, dict(changes)] if len(changes) > 1 else alone
-
-
-def _group(folder: Path, trials: Sequence[Trial]) -> Group:
-    return Group(folder, [trial.run for trial in trials])

@@ -25,8 +25,11 @@ from policygrad.provenance.reads import Reads, files_named, matches, read_again
 from policygrad.provenance.source import Source
 from policygrad.runs import inputs
 from policygrad.runs.files import read_json, write_atomically, write_json
+from policygrad.settings import Settings
 
 RETRIES = 3
+# The settings that go to the user's code, and so may name its data.
+ARGUMENTS = [name for name in Settings.model_fields if name.endswith("_args")]
 Files = dict[str, bytes]
 # These two stay as they are at home, because the worker's copies name its own paths.
 KEPT_AT_HOME = ("run.json", "settings.json")
@@ -106,7 +109,7 @@ def _pack(trial: Trial, missed: set[Path]) -> TrialBundle:
     settings, named = trial.run.settings, trial.named_code
     identities = [source.identity() for source in (trial.source, *named.values())]
     modules = {name: file for identity in identities for name, file in identity.modules.items()}
-    texts = {text for text in strings([settings.env_args, settings.eval_env_args]) if text.strip("./\\~ ")}
+    texts = {text for text in strings([getattr(settings, name) for name in ARGUMENTS]) if text.strip("./\\~ ")}
     arguments = {text: files_named(text) + _files_under(text) for text in texts}
     known = [name for pattern in trial.data for name in _files(pattern)]
     # A C library opens its files unseen, so those that the code names travel too.
@@ -178,7 +181,7 @@ def _execute(bundle: TrialBundle) -> Files:
         _write(run, bundle.run)
         settings = read_json(run / "settings.json")
         places = {text: str(project / name) for text, name in bundle.moved.items()}
-        arguments = {name: _replaced(settings[name], places) for name in ("env_args", "eval_env_args")}
+        arguments = {name: _replaced(settings[name], places) for name in ARGUMENTS if name in settings}
         write_json(run / "settings.json", settings | arguments)
         with _inside(project, bundle), Reads(needs_users_code=True) as reads:
             dataclasses.replace(pickle.loads(bundle.trial), path=run).execute_with(reads)

@@ -3,11 +3,14 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from policygrad import runtime
 from policygrad.experiments.pools import LocalPool, Pool
-from policygrad.experiments.trials import MAX_TRIALS, Trial
+from policygrad.experiments.trials import MAX_TRIALS, Trial, seed_trials
+from policygrad.runs.groups import Group
+from policygrad.training.auditing import audit_runs
 from policygrad.training.planning.plan import Plan
 
 
@@ -20,9 +23,17 @@ class Executor:
     """Whether the seeds of a compiled task run as one program; by default they do on a GPU."""
     on_progress: Callable[[int, int], None] = lambda done, total: None
 
+    def train(self, plans: Mapping[Path, Plan], seeds: Sequence[int], audit: bool = False) -> list[Group]:
+        """The seeds of each plan, in its folder. With `audit`, this process audits once for all of a plan's seeds."""
+        trials = {folder: seed_trials(plan, folder, seeds) for folder, plan in plans.items()}
+        for folder, plan in plans.items() if audit else ():
+            audit_runs(plan, [trial.run for trial in trials[folder]])
+        self.run([trial for group in trials.values() for trial in group])
+        return [Group(folder, [trial.run for trial in group]) for folder, group in trials.items()]
+
     def run(self, trials: Sequence[Trial]) -> None:
         """Finish whatever is unfinished. A trial that fails says so in its own folder, and stops no other."""
-        todo = [trial for trial in trials if not trial.finished]
+        todo = [trial for trial in trials if not trial.run.is_finished]
         for trial in todo:
             with trial.run.locked():  # which refuses if another command is training it
                 pass

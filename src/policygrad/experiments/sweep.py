@@ -14,8 +14,9 @@ from policygrad.experiments.axes import Axis
 from policygrad.experiments.compare import compare
 from policygrad.experiments.executors import Executor
 from policygrad.experiments.reuse import fingerprint, folder_for, share_traces
-from policygrad.experiments.trials import check_count, folder_name, label, seed_trials
+from policygrad.experiments.trials import check_count, folder_name, label
 from policygrad.runs.files import strict_json, write_atomically
+from policygrad.runs.folder import RUNS
 from policygrad.runs.groups import Group, common_measure, common_metric, final_figure
 from policygrad.runs.outputs import check_replaceable
 from policygrad.training.planning.plan import Plan
@@ -44,17 +45,17 @@ def sweep(
         is_taken = name in cells and cells[name][0] != change  # as by a path that differs only in its slashes
         cells[f"{name}-{fingerprint(plan)}" if is_taken else name] = change, plan
     name = folder_name(f"sweep-{plans[0].task.name}-{'-'.join(names)}-{fingerprint(*plans)}")
-    folder = out or folder_for(Path("runs", name), plans[0])
+    folder = out or folder_for(RUNS / name, plans[0])
     check_replaceable(folder / "sweep.json", "Choose another --out.")
 
     def train(place: Path, chosen: Sequence[str], numbers: range) -> dict[str, Group]:
-        trials = {name: seed_trials(cells[name][1], place / name, numbers) for name in chosen}
-        executor.run([trial for group in trials.values() for trial in group])
-        return {name: Group(place / name, [trial.run for trial in group]) for name, group in trials.items()}
+        return dict(zip(chosen, executor.train({place / name: cells[name][1] for name in chosen}, numbers)))
 
     first = plans[0].settings.seed
     groups = train(folder, list(cells), range(first, first + seeds))
-    figure = _chosen_figure(plans)
+    # An argument may change the reward, and then only the held-out score or the `best_by` figure is fair.
+    figures = {final_figure(plan.settings) for plan in plans}
+    figure = figures.pop() if len(figures) == 1 else None
     measures = figure or common_measure(list(groups.values())), common_metric(list(groups.values()))
     table = sorted((_row(name, cells[name][0], group, *measures) for name, group in groups.items()), key=_rank)
     if table[0]["mean"] is None:
@@ -77,18 +78,12 @@ def sweep(
 
 
 def _cell_name(axes: Iterable[Axis], plan: Plan) -> str:
-    """Arguments come after `env_args=`, which a shared report knows to hide."""
+    """Arguments come after `env_args=` or the like, which a shared report knows to hide."""
     parts = [
         label({f"{axis.setting}={axis.argument}" if axis.argument else axis.name: axis.value_in(plan.settings)})
         for axis in sorted(axes, key=lambda axis: axis.argument is not None)
     ]
     return folder_name(",".join(parts))
-
-
-def _chosen_figure(plans: Sequence[Plan]) -> str | None:
-    """The held-out score or the `best_by` figure. An argument may change the reward, and then only those are fair."""
-    info_metrics = {final_figure(plan.settings) for plan in plans}
-    return info_metrics.pop() if len(info_metrics) == 1 else None
 
 
 def _row(name: str, change: dict[str, Any], group: Group, measure: str, metric: str) -> dict[str, Any]:

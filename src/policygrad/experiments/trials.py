@@ -32,9 +32,10 @@ class Trial:
 
     @classmethod
     def of(cls, path: Path, plan: Plan, plot: bool = True) -> "Trial":
-        source, files = plan.task.source, set(plan.task.identity.modules.values())
-        if source.is_in_script:
-            files -= {source.file}  # a script's classes travel by value
+        source, files = plan.task.source, set[Path]()
+        for each, identity in [(source, plan.task.identity), *((each, each.identity()) for each in plan.code.values())]:
+            in_script = {each.file} if each.is_in_script else set()  # a script's classes travel by value
+            files |= set(identity.modules.values()) - in_script
         known = (reads_of(task).entries | traced_reads(task) for task in plan_tasks(plan))
         data = frozenset(name for entries in known for (_, name), digest in entries.items() if digest)
         return cls(path, source, plot, {file: file_digest(str(file)) for file in files}, plan.code, data)
@@ -42,10 +43,6 @@ class Trial:
     @property
     def run(self) -> RunFolder:
         return RunFolder(self.path)
-
-    @property
-    def finished(self) -> bool:
-        return self.run.summary.get("status") == "finished"
 
     def check_unedited(self) -> None:
         if edited := [file for file, digest in self.code.items() if file_digest(str(file)) != digest]:
@@ -83,7 +80,7 @@ class Trial:
     def fail(self, cause: str) -> None:
         """Has no effect on a run that another process is training, or has finished."""
         with contextlib.suppress(Busy), self.run.locked():
-            if not self.finished:
+            if not self.run.is_finished:
                 self.run.write_summary({"status": "failed", "error": cause})
 
 

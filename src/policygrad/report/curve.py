@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from policygrad.report import sketch
+from policygrad.report.line_plot import LinePlot, render
 from policygrad.runs.files import write_atomically
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.history import History
@@ -16,11 +16,11 @@ def write_curve(run: RunFolder, history: History | None = None) -> None:
     history = history or History(run.metrics())
     name, what = ("return", "return") if "return" in history else ("reward_mean", "reward per step")
     titles = {name: f"{run.info['env']['name']}: {what}"} | {name: name for name in figure_names(run, [history])[:1]}
-    sketches = [
-        sketch.Sketch(title, history.curve(name, POINTS), history.curve(f"eval_{name}", POINTS), evaluations_label(run))
+    plots = [
+        LinePlot(title, history.curve(name, POINTS), history.curve(f"eval_{name}", POINTS), evaluations_label(run))
         for name, title in titles.items()
     ]
-    write_atomically(run.path / "curve.png", sketch.render(sketches))
+    write_atomically(run.path / "curve.png", render(plots))
 
 
 def figure_names(run: RunFolder, histories: Sequence[History]) -> list[str]:

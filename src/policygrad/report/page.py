@@ -1,6 +1,6 @@
 """One self-contained HTML page about some runs. It has no scripts, and every text in it is escaped.
 
-It is made to be shared, so whatever comes from the user passes through `runs.sharing`.
+It is made to be shared, so every text passes through `runs.sharing` on its way into the template.
 """
 
 import base64
@@ -15,8 +15,7 @@ import jinja2
 from policygrad import stats
 from policygrad.diagnostics.doctor.diagnosis import diagnose
 from policygrad.errors import BadInput, shell
-from policygrad.report import curve, plots
-from policygrad.report.tradeoff import tradeoff_panels
+from policygrad.report import bias_variance, curve, plots
 from policygrad.runs import journal, scores, sharing
 from policygrad.runs.files import read_json
 from policygrad.runs.groups import Group, differences
@@ -35,7 +34,6 @@ def render_page(paths: Sequence[Path | str]) -> str:
     if not 1 <= len(paths) <= MAX_GROUPS:
         raise BadInput(f"A report takes 1 to {MAX_GROUPS} runs or folders of seeds, not {len(paths)}.")
     groups = [Group.open(path) for path in paths]
-    template = jinja2.Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"), autoescape=True)
     private = [
         value
         for group in groups
@@ -49,13 +47,13 @@ def render_page(paths: Sequence[Path | str]) -> str:
     names = [f"{name} ({index + 1})" if names.count(name) > 1 else name for index, name in enumerate(names)]
     plotted = curve.figure_names(groups[0].runs[0], [history for group in groups for history in group.histories])
     titles = {"return": "Return"} | {name: sharing.text(name, secrets) for name in plotted[:PLOTTED_FIGURES]}
-    titles |= _telling_curves(groups)
+    titles |= _logged_curves(groups)
     each = [group.info_metrics() for group in groups]
     listed = list(dict.fromkeys(name for found in each for name in found))[:LISTED_FIGURES]
-    return template.render(
-        groups=[_about(group, index, secrets) | {"name": names[index]} for index, group in enumerate(groups)],
+    return _template(secrets).render(
+        groups=[_about(group, index) | {"name": names[index]} for index, group in enumerate(groups)],
         curves={title: _image(functools.partial(_curves, groups, name, title)) for name, title in titles.items()},
-        figures={sharing.text(name, secrets): [_over_seeds(found.get(name, [])) for found in each] for name in listed},
+        figures={name: [_over_seeds(found.get(name, [])) for found in each] for name in listed},
         differences={
             name: [_setting(group, name, value) for group, value in zip(groups, values)]
             for name, values in differences(groups).items()
@@ -64,7 +62,21 @@ def render_page(paths: Sequence[Path | str]) -> str:
     )
 
 
-def _telling_curves(groups: Sequence[Group]) -> dict[str, str]:
+def _template(secrets: set[str]) -> jinja2.Template:
+    def shareable(value: Any) -> Any:
+        """What the template marks as escaped or safe has been through here, or through `_setting`, or is an image."""
+        return value if hasattr(value, "__html__") else sharing.text(str(value), secrets)
+
+    environment = jinja2.Environment(autoescape=True, finalize=shareable)
+    environment.filters |= {
+        "path": sharing.path,
+        "evidence": sharing.evidence,
+        "command": functools.partial(sharing.command, secrets=secrets),
+    }
+    return environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
+
+
+def _logged_curves(groups: Sequence[Group]) -> dict[str, str]:
     """Those that were logged. A run with a TD error has updates of too few steps for the critic's fit to mean much."""
     names: set[str] = set()
     for logged in (set(history.names()) for group in groups for history in group.histories):
@@ -72,46 +84,26 @@ def _telling_curves(groups: Sequence[Group]) -> dict[str, str]:
     return {name: title for name, title in CURVES.items() if name in names}
 
 
-def _about(group: Group, index: int, secrets: set[str]) -> dict[str, Any]:
+def _about(group: Group, index: int) -> dict[str, Any]:
     evaluations = [run.summary["evaluation"] for run in group.runs if "evaluation" in run.summary]
     measured = [file for run in group.runs if (file := run.path / "measure.json").exists()]
     measurement = read_json(measured[0]) if measured else None
-    diagnosis = diagnose(group)
     return {
         "colour": plots.colour(index),
         "settings": {name: _setting(group, name, value) for name, value in group.settings.items()},
-        "seeds": len(group.runs),
+        "runs": group.runs,
         "steps": int(max((history["steps"][-1] for history in group.histories if len(history)), default=0)),
         "scores": {name: _score(evaluations, name) for name in scores.POLICIES},
-        "controller": _against_controller(group, secrets),
+        "controller": _against_controller(group),
         "cut_at": sorted({each["step_cap"] for each in evaluations if each.get("cut_episodes")}),
-        # An error's text is the environment's own, and may quote anything.
-        "troubles": [
-            f"{sharing.text(sharing.path(run.path), secrets)} "
-            + ("failed. Its summary.json has the error." if "error" in run.summary else "is unfinished.")
-            for run in group.runs
-            if run.summary.get("status") != "finished"
-        ],
-        "diagnosis": diagnosis,
-        "findings": [
-            {name: getattr(finding, name) for name in ("id", "severity", "harmless")}
-            | {
-                "title": sharing.text(finding.title, secrets),
-                "evidence": sharing.evidence(finding.evidence, secrets),
-                "fix": sharing.evidence(finding.fix, secrets),
-                "command": sharing.command(finding.command, secrets),
-            }
-            for finding in diagnosis.findings
-        ],
-        "replays": group.runs[0].traits and not group.runs[0].traits.on_policy,
-        "measure": group.runs[0].is_ours
-        and sharing.command(shell("policygrad", "measure", group.runs[0].path), secrets),
+        "diagnosis": diagnose(group),
+        "measure": shell("policygrad", "measure", group.runs[0].path),
         "measurement": measurement,
-        "tradeoff": [_image(panel) for panel in tradeoff_panels(measurement)] if measurement else [],
+        "tradeoff": [_image(panel) for panel in bias_variance.panels(measurement)] if measurement else [],
     }
 
 
-def _against_controller(group: Group, secrets: set[str]) -> list[list[str]]:
+def _against_controller(group: Group) -> list[list[str]]:
     """A row for each environment on which a controller played the closing episodes."""
     rows = []
     for key, where in {"evaluation": "training", "held_out": "held out"}.items():
@@ -119,8 +111,8 @@ def _against_controller(group: Group, secrets: set[str]) -> list[list[str]]:
             first, best_by = evaluations[0], str(group.settings.get("best_by"))
             names = scores.leading_figures(first["controller_info"], best_by)[:PLOTTED_FIGURES]
             figures = ", ".join(f"{name} {scores.number(first['controller_info'][name])}" for name in names)
-            cells = where, scores.score(first, "controller"), _lead(evaluations, ""), _lead(evaluations, "best_")
-            rows.append([*cells, sharing.text(figures, secrets)])
+            leads = _lead(evaluations, ""), _lead(evaluations, "best_")
+            rows.append([where, scores.score(first, "controller"), *leads, figures])
     return rows
 
 
@@ -144,16 +136,16 @@ def _over_seeds(values: Sequence[float]) -> str:
 
 
 def _is_private(group: Group, name: str) -> bool:
-    """An environment's arguments, and whatever another trainer recorded under a name that is unknown to us."""
+    """The arguments of the user's code, and whatever another trainer recorded under a name that is unknown to us."""
     known = {"env", "env source", "trainer", "algo", *group.runs[0].info.get("setting_names", {}).values()}
-    return name.endswith("env_args") or not (all(run.is_ours for run in group.runs) or name in known)
+    return name.endswith("_args") or not (all(run.is_ours for run in group.runs) or name in known)
 
 
 def _setting(group: Group, name: str, value: Any) -> Any:
     if isinstance(value, dict) and isinstance(value.get("mixed"), list) and len(value) == 1:
         return {"mixed": [_setting(group, name, each) for each in value["mixed"]]}
     if _is_private(group, name):
-        return sharing.arguments(value) if name.endswith("env_args") else sharing.value(value)
+        return sharing.arguments(value) if name.endswith("_args") else sharing.value(value)
     return sharing.path(value) if isinstance(value, str) and re.search(r"[\\/]", value) else value
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from policygrad.errors import BadInput, RunFailed
+from policygrad.errors import BadInput, RunFailed, log
 
 Tensors = dict[str, np.ndarray]
 PATIENCE_SECONDS = 5
@@ -106,6 +106,22 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise Damaged(f"{path} is damaged. Restore it from a copy.")
     return content
+
+
+def read_json_lines(path: Path, keys: set[str]) -> Iterator[dict[str, Any]]:
+    """Each line that is an object with these keys. A missing file has none."""
+    if not path.exists():
+        return
+    with path.open(encoding="utf-8-sig", errors="replace") as lines:
+        for number, line in enumerate(lines, start=1):
+            try:
+                row = json.loads(line)
+            except ValueError:
+                row = None
+            if isinstance(row, dict) and row.keys() >= keys:
+                yield row
+            elif line.endswith("\n") and line.strip():  # a kill may cut the last line short, which is no damage
+                log.warning(f"Line {number} of {path} is damaged, and is left out.")
 
 
 def write_tensors(path: Path, tensors: Tensors, header: dict[str, Any], durable: bool = False) -> None:

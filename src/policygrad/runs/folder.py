@@ -3,7 +3,6 @@
 import contextlib
 import importlib.metadata
 import itertools
-import json
 import os
 import platform
 import re
@@ -16,10 +15,11 @@ from typing import Any
 
 import filelock
 
-from policygrad.errors import BadInput, did_you_mean, log, shell
+from policygrad.errors import BadInput, did_you_mean, shell
 from policygrad.runs import format_1, format_2
 from policygrad.runs.checkpoints import FORMAT
-from policygrad.runs.files import Damaged, delete, read_json, write_json, writing
+from policygrad.runs.files import Damaged, delete, read_json, read_json_lines, write_json, writing
+from policygrad.runs.sharing import without_folder
 from policygrad.settings import Settings, Traits, validate
 
 LIBRARIES = ("policygrad", "jax", "jaxlib", "gymnasium", "numpy")
@@ -105,6 +105,10 @@ class RunFolder:
         file = self.path / "summary.json"
         return read_json(file) if file.exists() else {}
 
+    @property
+    def is_finished(self) -> bool:
+        return self.summary.get("status") == "finished"
+
     def write_summary(self, summary: dict[str, Any] | None) -> None:
         if summary is None:
             delete(self.path / "summary.json")
@@ -133,19 +137,7 @@ class RunFolder:
             self.path.rmdir()
 
     def metrics(self) -> Iterator[dict[str, Any]]:
-        file = self.path / "metrics.jsonl"
-        if not file.exists():
-            return
-        with file.open(encoding="utf-8-sig", errors="replace") as lines:
-            for number, line in enumerate(lines, start=1):
-                try:
-                    row = json.loads(line)
-                except ValueError:
-                    row = None
-                if isinstance(row, dict) and "steps" in row:
-                    yield row
-                elif line.endswith("\n") and line.strip():  # a kill may cut the last line short, which is no damage
-                    log.warning(f"Line {number} of {file} is damaged, and is left out.")
+        return read_json_lines(self.path / "metrics.jsonl", {"steps"})
 
     @contextlib.contextmanager
     def locked(self, wait: bool = False) -> Iterator[None]:
@@ -185,7 +177,7 @@ def check_free(path: Path) -> None:
 
 def fresh_path(*words: str) -> Path:
     """A new, empty folder. Making it is what claims its name, so two commands never get the same."""
-    stem = re.sub(r"[^\w.=]+", "-", "-".join(words))[:120]
+    stem = re.sub(r"[^\w.=]+", "-", "-".join(map(without_folder, words)))[:120]
     paths = (RUNS / f"{stem}-{number}" for number in itertools.count(1))
     try:
         RUNS.mkdir(exist_ok=True)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,8 @@ from policygrad.runs.folder import RunFolder, RunPath, runs_in
 from policygrad.runs.history import History
 from policygrad.runs.inputs import read_other_data
 from policygrad.settings import Settings
+
+CURVE_POINTS = 50
 
 
 @dataclass
@@ -48,7 +50,7 @@ class Group:
         return [
             f"{run.path} failed: {run.summary['error']}" if "error" in run.summary else f"{run.path} is unfinished."
             for run in self.runs
-            if not _finished(run)
+            if not run.is_finished
         ]
 
     def final_returns(self, measure: str | None = None) -> list[float]:
@@ -57,24 +59,32 @@ class Group:
         To set several groups side by side, give each their `common_measure`.
         """
         if (measure := measure or common_measure([self])) == "greedy":
-            return [run.summary["evaluation"]["greedy"] if _finished(run) else math.nan for run in self.runs]
+            return [run.summary["evaluation"]["greedy"] if run.is_finished else math.nan for run in self.runs]
         if "/" in measure:
             sign, name = -1 if measure.startswith("-") else 1, measure.removeprefix("-")
-            return [sign * _figures(run).get(name, math.nan) for run in self.runs]
-        return [_stretch(run, history, measure, -1) for run, history in zip(self.runs, self.histories)]
+            return [sign * _info_metrics(run).get(name, math.nan) for run in self.runs]
+        return [float(curve[-CURVE_POINTS // 10 :].mean()) for curve in self._curves(measure)]
 
     def info_metrics(self) -> dict[str, list[float]]:
         """The finished seeds' greedy `info/NAME`, and their `held_out/return` and `held_out/info/NAME`."""
         found: dict[str, list[float]] = {}
         for run in self.runs:
-            for name, value in _figures(run).items():
+            for name, value in _info_metrics(run).items():
                 found.setdefault(name, []).append(value)
         return found
 
     def areas(self, metric: str | None = None) -> list[float]:
         """The area under each learning curve, divided by its length: the mean return during training."""
-        metric = metric or common_metric([self])
-        return [_stretch(run, history, metric, 0) for run, history in zip(self.runs, self.histories)]
+        return [float(curve.mean()) for curve in self._curves(metric or common_metric([self]))]
+
+    def _curves(self, metric: str) -> Iterator[np.ndarray]:
+        """Each seed's metric at evenly spaced steps. NaN if it did not finish, or never logged that."""
+        for run, history in zip(self.runs, self.histories):
+            if run.is_finished and metric in history:
+                middles = (np.arange(CURVE_POINTS) + 0.5) / CURVE_POINTS * history["steps"][-1]
+                yield np.interp(middles, *history.curve(metric, CURVE_POINTS))
+            else:
+                yield np.full(CURVE_POINTS, np.nan)
 
 
 def final_figure(settings: Settings) -> str | None:
@@ -87,7 +97,7 @@ def final_figure(settings: Settings) -> str | None:
 
 def common_measure(groups: Sequence[Group]) -> str:
     """A final score that means the same for every finished run: `greedy`, `return` or `reward_mean`."""
-    evaluations = [run.summary.get("evaluation", {}) for group in groups for run in group.runs if _finished(run)]
+    evaluations = [run.summary.get("evaluation", {}) for group in groups for run in group.runs if run.is_finished]
     if not all("greedy" in evaluation for evaluation in evaluations):
         return common_metric(groups)
     caps = {evaluation.get("step_cap") for evaluation in evaluations}
@@ -95,23 +105,14 @@ def common_measure(groups: Sequence[Group]) -> str:
     if len(caps) == 1 or not any(cut):
         return "greedy"
     # A return that was cut short grows with the cap. And where episodes stopped ending, the logged returns are old.
-    still_ending = all(
-        np.isfinite(history["return"][-max(len(history) // 10, 1) :]).any() for _, history in _finished_runs(groups)
-    )
+    last_tenths = (history["return"][-max(len(history) // 10, 1) :] for history in _finished_histories(groups))
+    still_ending = all(np.isfinite(returns).any() for returns in last_tenths)
     return "return" if still_ending else "reward_mean"
 
 
 def common_metric(groups: Sequence[Group]) -> str:
     """The training return, unless some run has none, as when its episodes never end."""
-    return "return" if all("return" in history for _, history in _finished_runs(groups)) else "reward_mean"
-
-
-def return_curve(history: History, points: int, metric: str | None = None) -> np.ndarray:
-    """The training return at evenly spaced steps. A task whose episodes never end has its reward per step."""
-    steps, returns = history.curve(metric or ("return" if "return" in history else "reward_mean"), points)
-    if not len(steps):
-        return np.full(points, np.nan)
-    return np.interp((np.arange(points) + 0.5) / points * history["steps"][-1], steps, returns)
+    return "return" if all("return" in history for history in _finished_histories(groups)) else "reward_mean"
 
 
 def differences(groups: Sequence[Group]) -> dict[str, list[Any]]:
@@ -125,12 +126,8 @@ def differences(groups: Sequence[Group]) -> dict[str, list[Any]]:
     return differing | ({"env source": code} if "env" not in differing and len(set(code) - {""}) > 1 else {})
 
 
-def _finished(run: RunFolder) -> bool:
-    return run.summary.get("status") == "finished"
-
-
-def _figures(run: RunFolder) -> dict[str, float]:
-    summary = run.summary if _finished(run) else {}
+def _info_metrics(run: RunFolder) -> dict[str, float]:
+    summary = run.summary if run.is_finished else {}
     info_metrics = {f"info/{name}": value for name, value in summary.get("evaluation", {}).get("info", {}).items()}
     if held_out := summary.get("held_out"):
         info_metrics["held_out/return"] = held_out["greedy"]
@@ -138,11 +135,5 @@ def _figures(run: RunFolder) -> dict[str, float]:
     return info_metrics
 
 
-def _finished_runs(groups: Sequence[Group]) -> list[tuple[RunFolder, History]]:
-    return [(run, history) for group in groups for run, history in zip(group.runs, group.histories) if _finished(run)]
-
-
-def _stretch(run: RunFolder, history: History, metric: str, first_tenth: int) -> float:
-    if not _finished(run):
-        return math.nan
-    return float(return_curve(history, 50, metric).reshape(10, 5)[first_tenth:].mean())
+def _finished_histories(groups: Sequence[Group]) -> list[History]:
+    return [history for group in groups for run, history in zip(group.runs, group.histories) if run.is_finished]

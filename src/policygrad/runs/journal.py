@@ -6,12 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from policygrad.errors import log
 from policygrad.runs import sharing
-from policygrad.runs.files import writing
+from policygrad.runs.files import read_json_lines, writing
+from policygrad.runs.folder import RUNS
 
 FILE = "journal.jsonl"
-PROJECT = Path("runs")
 
 
 class Entry(NamedTuple):
@@ -34,7 +33,7 @@ class Entry(NamedTuple):
 
 
 def append(entry: Entry, folders: Iterable[Path]) -> None:
-    for folder in {folder.resolve() for folder in (PROJECT, *folders)}:
+    for folder in {folder.resolve() for folder in (RUNS, *folders)}:
         with writing(folder / FILE):
             folder.mkdir(parents=True, exist_ok=True)
             with (folder / FILE).open("a", encoding="utf-8") as file:
@@ -42,13 +41,8 @@ def append(entry: Entry, folders: Iterable[Path]) -> None:
 
 
 def read(folders: Iterable[Path]) -> list[Entry]:
-    entries = []
-    for file in (folder / FILE for folder in folders if (folder / FILE).exists()):
-        for number, line in enumerate(file.read_text(encoding="utf-8-sig", errors="replace").split("\n"), start=1):
-            try:
-                entries += [Entry(**{key: str(text) for key, text in json.loads(line).items()})] if line.strip() else []
-            except (ValueError, TypeError, AttributeError):
-                log.warning(f"Line {number} of {file} is damaged, and is left out.")
+    rows = (row for folder in folders for row in read_json_lines(folder / FILE, set(Entry._fields)))
+    entries = [Entry(*(str(row[name]) for name in Entry._fields)) for row in rows]
     return sorted(dict.fromkeys(entries), key=lambda entry: entry.time)
 
 

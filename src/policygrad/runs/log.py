@@ -22,15 +22,12 @@ class MetricsLog:
         with writing(self.path):
             self.path.touch()
             with self.path.open("rb+") as file:
-                lengths = (len(line) for line in itertools.islice(file, keep) if line.endswith(b"\n"))
-                kept = size = 0
-                for length in lengths:
-                    kept, size = kept + 1, size + length
-                file.truncate(size)
+                lengths = [len(line) for line in itertools.islice(file, keep) if line.endswith(b"\n")]
+                file.truncate(sum(lengths))
             self._file = self.path.open("rb+", buffering=0)
-        if kept < keep:
-            log.warning(f"{self.path} has lost {keep - kept} lines. Training goes on without them.")
-        self.lines, self._board = kept, None
+        self.lines, self._board = len(lengths), None
+        if self.lines < keep:
+            log.warning(f"{self.path} has lost {keep - self.lines} lines. Training goes on without them.")
         self._last: dict[str, Any] = {}
         if tensorboard_from is not None:
             writer = import_extra("tensorboardX", "tensorboard").SummaryWriter
@@ -53,9 +50,10 @@ class MetricsLog:
                 line = line[self._file.write(line) :]
             if is_shorter:
                 self._file.truncate()
-        for name, value in figures.items() if self._board else ():
-            if value is not None and self._board:
-                self._board.add_scalar(name, value, self._last["steps"])
+        if self._board:
+            for name, value in figures.items():
+                if value is not None:
+                    self._board.add_scalar(name, value, self._last["steps"])
 
     def sync(self) -> None:
         with writing(self.path):

@@ -1,11 +1,11 @@
 """A run's policy, with what a new run must know of it to start from it."""
 
-from pathlib import PureWindowsPath
 from typing import Any
 
 from policygrad.inference.policy import Policy
 from policygrad.runs.checkpoints import read_policy
 from policygrad.runs.folder import RunFolder
+from policygrad.runs.sharing import without_folder
 from policygrad.settings import Settings
 
 # What gives a policy's weights their meaning.
@@ -22,8 +22,6 @@ def policy_of(run: RunFolder, best: bool = False, step: int | None = None) -> Po
 
 
 def made_with(settings: Settings) -> dict[str, Any]:
-    """A policy's file may travel alone, so of a user's network it names no folder."""
+    """A policy's file may travel alone, so of a user's network or algorithm it names no folder."""
     shape = settings.model_dump(mode="json", include={*POLICY_SHAPE, "algo"})
-    return shape | {
-        "network": PureWindowsPath(settings.network).name if ".py:" in settings.network else settings.network
-    }
+    return shape | {name: without_folder(shape[name]) for name in ("network", "algo")}

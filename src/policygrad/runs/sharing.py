@@ -18,7 +18,7 @@ HIDDEN = "(hidden)"
 SHORTEST_SECRET = 6
 ROOT = r"(?:file://)?(?:[A-Za-z]:[\\/]|\\\\|/|~/)"
 FOLDER = r"[^\\/\s:]+(?: (?!-[-\w>])[^\\/\s:]+){0,4}[\\/]+"
-FOLDERS_OF_ABSOLUTE_PATH = re.compile(rf"(?<![\w./\\]){ROOT}(?:{FOLDER})+")
+FOLDERS_OF_ABSOLUTE_PATH = re.compile(rf"(?<![\w./\\])(?!/- ){ROOT}(?:{FOLDER})+")  # "+/- " begins none
 ERROR_TEXT = re.compile(r"(it raised \w+).*, line \d+\)", re.DOTALL)
 HELD_VALUE = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|(?<![\w.=])\d{6,}""")
 
@@ -55,10 +55,15 @@ def path(given: Path | str) -> str:
     return "/".join(map(_folder_name, parts)) or "."
 
 
+def without_folder(name: str) -> str:
+    """A user's `FOLDER/FILE.py:name` as `FILE.py:name`. Any other name stays as it is."""
+    return re.split(r"[\\/]", name)[-1] if ".py:" in name else name
+
+
 def command(line: str, secrets: Iterable[str] = ()) -> str:
     if not line.startswith("policygrad "):  # a line of code for another trainer
         return text(line, secrets)
-    words = (path(word) if re.search(r"[\\/]", word) else word for word in shlex.split(line))
+    words = (path(word) if re.search(r"[\\/]|_args=", word) else word for word in shlex.split(line))
     return shell(*(_without(word, secrets) for word in words))
 
 
@@ -96,4 +101,4 @@ def _without(sentence: str, secrets: Iterable[str]) -> str:
 
 def _folder_name(name: str) -> str:
     """`try` and `sweep` name a folder after its settings, with a dash for each brace, quote or slash."""
-    return re.sub(r"(?<=env_args=).*|(?<==)(-[^\d.]|\w--).*", "...", name)
+    return re.sub(r"(?<=_args=).*|(?<==)(-[^\d.]|\w--).*", "...", name)

@@ -117,9 +117,6 @@ class ActionSpec:
     def __hash__(self) -> int:
         return hash(self._key)
 
-    def __repr__(self) -> str:
-        return f"ActionSpec({self._key})"
-
     @property
     def entries(self) -> int:
         return len(self.counts) + self.continuous_size

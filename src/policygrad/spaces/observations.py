@@ -148,9 +148,6 @@ class ObservationSpec:
     def __hash__(self) -> int:
         return hash(self._key)
 
-    def __repr__(self) -> str:
-        return f"ObservationSpec({self._key})"
-
     @property
     def layout(self) -> list[tuple[Any, ...]]:
         """What gives a network's inputs their meaning. Bounds do not."""

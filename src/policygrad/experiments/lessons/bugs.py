@@ -4,23 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from policygrad.experiments.lessons.classroom import Classroom, Outcome, curve_panel, dot_panel, judge
+from policygrad.experiments.lessons.common import LessonResult, LessonRunner, curve_panel, dot_panel, judge
 
 
-def stop_gradient(room: Classroom) -> Outcome:
+def stop_gradient(runner: LessonRunner) -> LessonResult:
     """Without a stop-gradient on the advantage, the policy loss corrupts the critic, and learning suffers."""
-    return _against_sound(room, "no stop-gradient")
+    return _against_sound(runner, "no stop-gradient")
 
 
-def trace(room: Classroom) -> Outcome:
+def trace(runner: LessonRunner) -> LessonResult:
     """A GAE trace that runs on into the next episode corrupts the critic, and learning suffers."""
-    return _against_sound(room, "trace crosses episodes")
+    return _against_sound(runner, "trace crosses episodes")
 
 
-def _against_sound(room: Classroom, bug: str) -> Outcome:
+def _against_sound(runner: LessonRunner, bug: str) -> LessonResult:
     from policygrad.experiments.lessons.buggy_trainer import train
 
-    runs = {name: [train(name, seed) for seed in range(room.seeds or 20)] for name in ("sound", bug)}
+    runs = {name: [train(name, seed) for seed in range(runner.seeds or 20)] for name in ("sound", bug)}
     areas = {name: [float(run.curve[1].mean()) for run in seeds] for name, seeds in runs.items()}
     offsets = {name: [run.critic_offset for run in seeds] for name, seeds in runs.items()}
     table: list[list[Any]] = [["code", "mean training return", "critic's offset"]]
@@ -31,4 +31,4 @@ def _against_sound(room: Classroom, bug: str) -> Outcome:
         f"That the critic is further off {judge(offsets['sound'], offsets[bug])}. "
         f"That learning suffers {judge(areas[bug], areas['sound'])}."
     )
-    return Outcome(verdict, table, panels)
+    return LessonResult(verdict, table, panels)

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from policygrad.diagnostics.measure.measure import measure_run
-from policygrad.experiments.lessons.classroom import Classroom, Outcome, dot_panel, judge
-from policygrad.report import plots, tradeoff
+from policygrad.experiments.lessons.common import LessonResult, LessonRunner, dot_panel, judge
+from policygrad.report import bias_variance, plots
 
 EPISODES = 800
 
 
-def baseline(room: Classroom) -> Outcome:
+def baseline(runner: LessonRunner) -> LessonResult:
     """A baseline cuts the gradient's variance and adds no bias."""
-    rows = [{row["label"]: row for row in result["estimators"]} for result in _measurements(room)]
+    rows = [{row["label"]: row for row in result["estimators"]} for result in _measurements(runner)]
     variances = {name: [row[name]["variance"] for row in rows] for name in ("reward-to-go", "baseline")}
     ratios = np.divide(variances["reward-to-go"], variances["baseline"])
     gaps = [row["reward-to-go"]["bias_squared_interval"] for row in rows]
@@ -27,12 +27,12 @@ def baseline(room: Classroom) -> Outcome:
     )
     table: list[list[Any]] = [["policy", "variance without", "variance with", "squared gap of the means, from", "to"]]
     table += [[seed, *pair, *gap] for seed, (*pair, gap) in enumerate(zip(*variances.values(), gaps))]
-    return Outcome(verdict, table, [dot_panel(variances, "Variance of one episode's gradient")])
+    return LessonResult(verdict, table, [dot_panel(variances, "Variance of one episode's gradient")])
 
 
-def knobs(room: Classroom) -> Outcome:
+def n_and_lambda(runner: LessonRunner) -> LessonResult:
     """Raising n or lambda lowers the bias and raises the variance."""
-    results = _measurements(room)
+    results = _measurements(runner)
 
     def column(label: str, name: str) -> list[float]:
         return [next(row[name] for row in result["estimators"] if row["label"] == label) for result in results]
@@ -54,24 +54,17 @@ def knobs(room: Classroom) -> Outcome:
 
     def by_n(axes: plots.Axes) -> None:
         steps = [label for label in labels if not label.startswith("GAE")]
-        for index, name in enumerate(("variance of an episode", "squared bias")):
-            axes.plot(
-                steps,
-                [max(medians[label][1 - index], 0) for label in steps],
-                "o-",
-                color=plots.colour(index),
-                label=name,
-            )
+        bias, variance = np.maximum([medians[label] for label in steps], 0).T
+        axes.plot(steps, variance, "o-", color=plots.colour(0), label="variance of an episode")
+        axes.plot(steps, bias, "o-", color=plots.colour(1), label="squared bias")
         axes.set_title("n-step: what n trades (median policy)")
         axes.legend()
 
-    table: list[list[Any]] = [
-        ["estimator", "squared bias", "variance"],
-        *([label, *row] for label, row in medians.items()),
-    ]
-    return Outcome(verdict, table, [functools.partial(tradeoff.by_lambda, results[0]), by_n])
+    table: list[list[Any]] = [["estimator", "squared bias", "variance"]]
+    table += [[label, *row] for label, row in medians.items()]
+    return LessonResult(verdict, table, [functools.partial(bias_variance.by_lambda, results[0]), by_n])
 
 
-def _measurements(room: Classroom) -> list[dict[str, Any]]:
-    (group,) = room.train("CartPole-v1", {"policy": {}}, seeds=4, steps=4000, eval_episodes=1).values()
+def _measurements(runner: LessonRunner) -> list[dict[str, Any]]:
+    (group,) = runner.train("CartPole-v1", {"policy": {}}, seeds=4, steps=4000, eval_episodes=1).values()
     return [measure_run(run, episodes=EPISODES, trust_theory=False) for run in group.runs]

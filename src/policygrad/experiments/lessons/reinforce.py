@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from policygrad.experiments.lessons.classroom import Classroom, Outcome, dot_panel, judge
+from policygrad.experiments.lessons.common import LessonResult, LessonRunner, dot_panel, judge
 
 SOLVED, MOST_STEPS = 475, 800_000
 RAW = {"normalize_advantages": False}
 WITH_BASELINE = RAW | {"baseline": True}
 
 
-def convergence(room: Classroom) -> Outcome:
+def convergence(runner: LessonRunner) -> LessonResult:
     """Without a baseline REINFORCE does not converge in 2,000 episodes; with one it is stable in 500."""
-    episodes, outcome = _race(room, {"no baseline": RAW, "baseline": WITH_BASELINE | {"critic_lr": 1e-2}})
+    episodes, result = _race(runner, {"no baseline": RAW, "baseline": WITH_BASELINE | {"critic_lr": 1e-2}})
     without, with_one = (np.median(counts) for counts in episodes.values())
-    return outcome._replace(
+    return result._replace(
         verdict=f"That a baseline converges sooner {judge(episodes['baseline'], episodes['no baseline'])}. "
         f"The median is {without:,.0f} episodes without one, "
         f"so the 2,000 {'holds' if without >= 2000 else 'is wrong'}, "
@@ -23,30 +23,30 @@ def convergence(room: Classroom) -> Outcome:
     )
 
 
-def baseline_lr(room: Classroom) -> Outcome:
+def baseline_lr(runner: LessonRunner) -> LessonResult:
     """The baseline should learn ten times slower than the policy."""
-    episodes, outcome = _race(
-        room, {f"x{factor:g}": WITH_BASELINE | {"critic_lr": factor * 1e-3} for factor in (0.1, 1, 10)}
+    episodes, result = _race(
+        runner, {f"x{factor:g}": WITH_BASELINE | {"critic_lr": factor * 1e-3} for factor in (0.1, 1, 10)}
     )
-    return outcome._replace(
+    return result._replace(
         verdict=f"The claim {judge(episodes['x0.1'], episodes['x10'])}. A baseline ten times slower needs a median of "
         f"{np.median(episodes['x0.1']):,.0f} episodes, and one ten times faster {np.median(episodes['x10']):,.0f}."
     )
 
 
-def standardise(room: Classroom) -> Outcome:
+def standardise(runner: LessonRunner) -> LessonResult:
     """Standardising the returns makes REINFORCE converge sooner."""
-    episodes, outcome = _race(room, {"raw": RAW, "standardised": {}})
-    return outcome._replace(
+    episodes, result = _race(runner, {"raw": RAW, "standardised": {}})
+    return result._replace(
         verdict=f"The claim {judge(episodes['standardised'], episodes['raw'])}: a median of "
         f"{np.median(episodes['standardised']):,.0f} episodes against {np.median(episodes['raw']):,.0f}."
     )
 
 
-def _race(room: Classroom, arms: dict[str, dict[str, Any]]) -> tuple[dict[str, list[float]], Outcome]:
+def _race(runner: LessonRunner, arms: dict[str, dict[str, Any]]) -> tuple[dict[str, list[float]], LessonResult]:
     """Episodes until the last 20 average `SOLVED`. A seed that never gets there counts with all that it played."""
     shared = {"steps": MOST_STEPS, "target_return": SOLVED, "eval_episodes": 1}
-    groups = room.train("CartPole-v1", arms, seeds=12, preset="classic-reinforce", **shared)
+    groups = runner.train("CartPole-v1", arms, seeds=12, preset="classic-reinforce", **shared)
     episodes = {name: [float(h.episode_counts().sum()) for h in group.histories] for name, group in groups.items()}
     solved = {
         name: sum(r.summary["stopped_by"] == "target_return" for r in group.runs) for name, group in groups.items()
@@ -56,4 +56,4 @@ def _race(room: Classroom, arms: dict[str, dict[str, Any]]) -> tuple[dict[str, l
         for name, counts in episodes.items()
     ]
     table: list[list[Any]] = [["setting", "median episodes", "fewest", "most", "seeds that got there"], *rows]
-    return episodes, Outcome("", table, [dot_panel(episodes, f"Episodes to a return of {SOLVED}")])
+    return episodes, LessonResult("", table, [dot_panel(episodes, f"Episodes to a return of {SOLVED}")])

@@ -1,4 +1,4 @@
-"""The plain plot that every run ends with. It is drawn with Pillow, since Matplotlib takes as long as a short run."""
+"""The plain plot that every run ends with, drawn with Pillow. Matplotlib would add a fifth to a short run's time."""
 
 import io
 import math
@@ -17,18 +17,18 @@ BLUE, GRID = "#0072B2", "#E7E7E7"
 Points = tuple[np.ndarray, np.ndarray]
 
 
-class Sketch(NamedTuple):
+class LinePlot(NamedTuple):
     title: str
     training: Points
     evaluations: Points
     evaluations_label: str
 
 
-def render(sketches: Sequence[Sketch]) -> bytes:
+def render(plots: Sequence[LinePlot]) -> bytes:
     """Side by side, as a PNG."""
-    page, image, notes = Image.new("RGB", (WIDTH * len(sketches), HEIGHT)), io.BytesIO(), PngImagePlugin.PngInfo()
-    for index, sketch in enumerate(sketches):
-        page.paste(_drawn(sketch), (WIDTH * index, 0))
+    page, image, notes = Image.new("RGB", (WIDTH * len(plots), HEIGHT)), io.BytesIO(), PngImagePlugin.PngInfo()
+    for index, plot in enumerate(plots):
+        page.paste(_drawn(plot), (WIDTH * index, 0))
     notes.add_text("Software", MAKER)
     page.save(image, "png", pnginfo=notes, compress_level=3)
     return image.getvalue()
@@ -43,11 +43,11 @@ def ticks(low: float, high: float) -> np.ndarray:
     return step * np.arange(math.floor(low / step), math.ceil(high / step) + 1)
 
 
-def _drawn(sketch: Sketch) -> Image.Image:
+def _drawn(plot: LinePlot) -> Image.Image:
     pen = _Pen()
-    pen.text(LEFT, TOP - 14, sketch.title, "ls", size=18)
+    pen.text(LEFT, TOP - 14, plot.title, "ls", size=18)
     pen.text((LEFT + RIGHT) / 2, BOTTOM + 32, "environment steps", "mt")
-    steps, values = map(np.concatenate, zip(sketch.training, sketch.evaluations))
+    steps, values = map(np.concatenate, zip(plot.training, plot.evaluations))
     if not len(steps):
         pen.text((LEFT + RIGHT) / 2, (TOP + BOTTOM) / 2, "not logged", "mm")
         return pen.image.reduce(SCALE)
@@ -65,13 +65,13 @@ def _drawn(sketch: Sketch) -> Image.Image:
         pen.line([(LEFT, y), (RIGHT, y)], GRID)
         pen.text(LEFT - 8, y, f"{value:,.11g}", "rm")
     pen.line([(LEFT, TOP), (LEFT, BOTTOM), (RIGHT, BOTTOM)], "black")
-    pen.line(line := placed(*sketch.training), BLUE, width=2.5)
+    pen.line(line := placed(*plot.training), BLUE, width=2.5)
     if len(line) == 1:
         pen.ring(*line[0], fill=BLUE)
-    if rings := placed(*sketch.evaluations):
+    if rings := placed(*plot.evaluations):
         for ring in [*rings, (RIGHT - 135, BOTTOM + 39)]:
             pen.ring(*ring)
-        pen.text(RIGHT - 124, BOTTOM + 32, sketch.evaluations_label, "lt")
+        pen.text(RIGHT - 124, BOTTOM + 32, plot.evaluations_label, "lt")
     return pen.image.reduce(SCALE)
 
 

@@ -13,7 +13,7 @@ LEADING_CURES, FURTHER_ROUNDS = 3, 2
 Result = dict[str, Any]
 
 
-def leading(findings: Sequence[Finding]) -> list[Finding]:
+def leading_cures(findings: Sequence[Finding]) -> list[Finding]:
     """The first few that have a cure, and differ in it."""
     by_cure: dict[str, Finding] = {}
     for finding in findings:

@@ -11,7 +11,7 @@ from policygrad import stats
 from policygrad.errors import RunFailed
 from policygrad.experiments.executors import Executor
 from policygrad.experiments.reuse import fingerprint
-from policygrad.experiments.trials import folder_name, seed_trials
+from policygrad.experiments.trials import folder_name
 from policygrad.report import plots
 from policygrad.runs.groups import Group
 from policygrad.training.planning.plan import Plan
@@ -19,7 +19,7 @@ from policygrad.training.planning.plan import Plan
 Curve = tuple[np.ndarray, np.ndarray]
 
 
-class Outcome(NamedTuple):
+class LessonResult(NamedTuple):
     verdict: str
     table: list[list[Any]]
     """The header, then the rows."""
@@ -27,7 +27,9 @@ class Outcome(NamedTuple):
 
 
 @dataclass
-class Classroom:
+class LessonRunner:
+    """Where a lesson trains, and on how many seeds if the user has chosen that."""
+
     folder: Path
     executor: Executor
     seeds: int | None
@@ -35,13 +37,9 @@ class Classroom:
     def train(
         self, env: str, arms: Mapping[str, Mapping[str, Any]], seeds: int, preset: str = "default", **shared: Any
     ) -> dict[str, Group]:
-        trials = {}
-        for name, settings in arms.items():
-            plan = Plan.new(env, shared | dict(settings), preset=preset)
-            folder = self.folder / folder_name(f"{name}-{fingerprint(plan)}")
-            trials[name] = seed_trials(plan, folder, range(self.seeds or seeds), plot=False)
-        self.executor.run([trial for arm in trials.values() for trial in arm])
-        groups = {name: Group(arm[0].path.parent, [trial.run for trial in arm]) for name, arm in trials.items()}
+        plans = {name: Plan.new(env, {**shared, **settings}, preset=preset) for name, settings in arms.items()}
+        folders = {self.folder / folder_name(f"{name}-{fingerprint(plan)}"): plan for name, plan in plans.items()}
+        groups = dict(zip(arms, self.executor.train(folders, range(self.seeds or seeds))))
         if troubles := [trouble for group in groups.values() for trouble in group.troubles()]:
             raise RunFailed(troubles[0])
         return groups

@@ -10,7 +10,7 @@ from policygrad.report.plots import Axes, Panel, colour
 Measurement = dict[str, Any]
 
 
-def tradeoff_panels(measurement: Measurement) -> list[Panel]:
+def panels(measurement: Measurement) -> list[Panel]:
     return [functools.partial(panel, measurement) for panel in (by_lambda, by_estimator, by_gamma)]
 
 
