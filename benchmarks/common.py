@@ -9,7 +9,7 @@ from typing import Any
 
 from policygrad.experiments.executors import Executor
 from policygrad.experiments.reuse import fingerprint
-from policygrad.experiments.trials import Trial, folder_name, seed_trials
+from policygrad.experiments.trials import SeedTrial, folder_name, seed_trials
 from policygrad.runs.groups import Group
 from policygrad.runtime import cores
 from policygrad.training.planning.plan import Plan
@@ -32,7 +32,7 @@ class Batch:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._trials: list[Trial] = []
+        self._trials: list[SeedTrial] = []
 
     def add(self, env: str, settings: Mapping[str, Any], seeds: Iterable[int], preset: str | None = None) -> Group:
         plan = Plan.new(env, settings, preset=preset)

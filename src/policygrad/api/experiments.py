@@ -12,7 +12,7 @@ from policygrad.experiments import sweep as sweeping
 from policygrad.experiments.axes import Axis
 from policygrad.experiments.changes import Experiment
 from policygrad.experiments.executors import Executor
-from policygrad.experiments.trials import Trial, check_count
+from policygrad.experiments.trials import SeedTrial, check_count
 from policygrad.provenance.source import Source
 from policygrad.runs.folder import RunFolder, RunPath, check_free, fresh_path, is_run, runs_in
 from policygrad.settings import canonical
@@ -49,7 +49,7 @@ def resume_seeds(folder: RunPath | Sequence[Run], *, env: Any = None, **settings
     with executing(**_where(settings)) as executor:
         plans, starts = zip(*(reopen(run, env, settings) for run in runs))
         with _resumable(runs[0].path.parent if len(runs) > 1 else runs[0].path):
-            executor.run([Trial.of(run.path.resolve(), plan) for run, plan in zip(runs, plans) if plan])
+            executor.run([SeedTrial.of(run.path.resolve(), plan) for run, plan in zip(runs, plans) if plan])
     return Runs(Run.of(RunFolder(run.path), start) for run, start in zip(runs, starts))
 
 

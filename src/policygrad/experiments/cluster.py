@@ -18,7 +18,7 @@ from unittest import mock
 import cloudpickle
 
 from policygrad.errors import BadInput, RunFailed, describe, import_extra
-from policygrad.experiments.trials import Trial
+from policygrad.experiments.trials import SeedTrial
 from policygrad.provenance import source_files
 from policygrad.provenance.identity import strings
 from policygrad.provenance.reads import Reads, files_named, matches, read_again
@@ -63,14 +63,14 @@ class RayPool:
                 raise BadInput(f"Cannot join Ray at {address}: {describe(error)}. Check `ray status`.") from None
         self.slots = max(1, int(ray.cluster_resources().get("CPU", 1)))
         self._remote = ray.remote(num_cpus=1, max_retries=RETRIES)(_execute)
-        self._pending: dict[Any, tuple[Trial, set[str]]] = {}
+        self._pending: dict[Any, tuple[SeedTrial, set[str]]] = {}
         self._missed: set[Path] = set()
 
-    def submit(self, trial: Trial) -> None:
+    def submit(self, trial: SeedTrial) -> None:
         bundle = _pack(trial, self._missed)
         self._pending[self._remote.remote(bundle)] = trial, set(bundle.project)
 
-    def wait(self, timeout: float | None = None) -> Trial | None:
+    def wait(self, timeout: float | None = None) -> SeedTrial | None:
         while ready := self._ray.wait(list(self._pending), num_returns=1, timeout=timeout)[0]:
             trial, sent = self._pending.pop(ready[0])
             try:
@@ -105,7 +105,7 @@ def _check_reachable(address: str) -> None:
             raise BadInput(f"No Ray cluster answers at {address} ({error}). Check `ray status`.") from None
 
 
-def _pack(trial: Trial, missed: set[Path]) -> TrialBundle:
+def _pack(trial: SeedTrial, missed: set[Path]) -> TrialBundle:
     settings, named = trial.run.settings, trial.named_code
     identities = [source.identity() for source in (trial.source, *named.values())]
     modules = {name: file for identity in identities for name, file in identity.modules.items()}
@@ -156,7 +156,7 @@ def _files_under(name: str) -> list[str]:
     return []
 
 
-def _missed(trial: Trial, returned: Files) -> Iterator[Path]:
+def _missed(trial: SeedTrial, returned: Files) -> Iterator[Path]:
     """The files here that a trial looked for in vain. In a data folder, the others of their kind follow."""
     for journal in (content for name, content in returned.items() if name.startswith("inputs/")):
         for name, before, _ in read_again(inputs.parse(journal), trial.source.home):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from policygrad import runtime
 from policygrad.experiments.pools import LocalPool, Pool
-from policygrad.experiments.trials import MAX_TRIALS, Trial, seed_trials
+from policygrad.experiments.trials import MAX_TRIALS, SeedTrial, seed_trials
 from policygrad.runs.groups import Group
 from policygrad.training.auditing import audit_runs
 from policygrad.training.planning.plan import Plan
@@ -31,7 +31,7 @@ class Executor:
         self.run([trial for group in trials.values() for trial in group])
         return [Group(folder, [trial.run for trial in group]) for folder, group in trials.items()]
 
-    def run(self, trials: Sequence[Trial]) -> None:
+    def run(self, trials: Sequence[SeedTrial]) -> None:
         """Finish whatever is unfinished. A trial that fails says so in its own folder, and stops no other."""
         todo = [trial for trial in trials if not trial.run.is_finished]
         for trial in todo:
@@ -49,7 +49,7 @@ class Executor:
             return RayPool(self.ray)
         return LocalPool(min(self.jobs or max(1, runtime.cores() // max(1, cores_each)), most))
 
-    def _finishing(self, trials: list[Trial]) -> Iterator[Trial | None]:
+    def _finishing(self, trials: list[SeedTrial]) -> Iterator[SeedTrial | None]:
         batched = not self.ray and (runtime.has_accelerator() if self.batched is None else self.batched)
         if batched and all(trial.run.info["backend"] == "compiled" for trial in trials):
             yield from _batched(trials)
@@ -61,7 +61,7 @@ class Executor:
                 yield pool.wait()
 
 
-def _batched(trials: list[Trial]) -> Iterator[Trial]:
+def _batched(trials: list[SeedTrial]) -> Iterator[SeedTrial]:
     from policygrad.training.batched import train_together
 
     for _, members in itertools.groupby(trials, key=lambda trial: trial.path.parent):

@@ -6,7 +6,7 @@ from concurrent import futures
 from typing import Protocol
 
 from policygrad.errors import RunFailed
-from policygrad.experiments.trials import Trial
+from policygrad.experiments.trials import SeedTrial
 from policygrad.processes import SAVE_SECONDS, Child
 from policygrad.provenance.reads import Reads
 
@@ -18,9 +18,9 @@ class Pool(Protocol):
     slots: int
     """How many trials train at once. More wait for their turn."""
 
-    def submit(self, trial: Trial) -> None: ...
+    def submit(self, trial: SeedTrial) -> None: ...
 
-    def wait(self, timeout: float | None = None) -> Trial | None:
+    def wait(self, timeout: float | None = None) -> SeedTrial | None:
         """A trial that has ended, well or badly, or None once the time is up."""
 
     def close(self, save: bool = True) -> None:
@@ -31,7 +31,7 @@ class _Runner:
     def __init__(self) -> None:
         self._reads = Reads(needs_users_code=True).__enter__()  # before a request's unpickling imports that code
 
-    def execute(self, trial: Trial) -> None:
+    def execute(self, trial: SeedTrial) -> None:
         trial.execute_with(self._reads)
 
 
@@ -39,17 +39,17 @@ class LocalPool:
     def __init__(self, slots: int) -> None:
         self.slots = slots
         self._threads = futures.ThreadPoolExecutor(slots)
-        self._pending: set[futures.Future[Trial]] = set()
+        self._pending: set[futures.Future[SeedTrial]] = set()
         self._idle: queue.SimpleQueue[Child] = queue.SimpleQueue()
         self._children: list[Child] = []
         self._stopping = False
         for _ in range(slots):
             self._spawn()
 
-    def submit(self, trial: Trial) -> None:
+    def submit(self, trial: SeedTrial) -> None:
         self._pending.add(self._threads.submit(self._execute, trial))
 
-    def wait(self, timeout: float | None = None) -> Trial | None:
+    def wait(self, timeout: float | None = None) -> SeedTrial | None:
         for future in futures.wait(self._pending, timeout, futures.FIRST_COMPLETED).done:
             self._pending.remove(future)
             return future.result()
@@ -69,7 +69,7 @@ class LocalPool:
         self._children.append(child)
         self._idle.put(child)
 
-    def _execute(self, trial: Trial) -> Trial:
+    def _execute(self, trial: SeedTrial) -> SeedTrial:
         child = self._idle.get()
         child.send("execute", trial)
         try:

@@ -20,7 +20,7 @@ MAX_TRIALS = 10_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Trial:
+class SeedTrial:
     path: Path
     source: Source
     plot: bool = True
@@ -31,7 +31,7 @@ class Trial:
     """The files and patterns that its environments are known to read."""
 
     @classmethod
-    def of(cls, path: Path, plan: Plan, plot: bool = True) -> "Trial":
+    def of(cls, path: Path, plan: Plan, plot: bool = True) -> "SeedTrial":
         source, files = plan.task.source, set[Path]()
         for each, identity in [(source, plan.task.identity), *((each, each.identity()) for each in plan.code.values())]:
             in_script = {each.file} if each.is_in_script else set()  # a script's classes travel by value
@@ -84,7 +84,7 @@ class Trial:
                 self.run.write_summary({"status": "failed", "error": cause})
 
 
-def seed_trials(plan: Plan, folder: Path, seeds: Iterable[int], plot: bool = True) -> list[Trial]:
+def seed_trials(plan: Plan, folder: Path, seeds: Iterable[int], plot: bool = True) -> list[SeedTrial]:
     """One run folder per seed. Those that exist are kept, as long as they are the same experiment."""
     paths = []
     for seed in seeds:
@@ -97,7 +97,7 @@ def seed_trials(plan: Plan, folder: Path, seeds: Iterable[int], plot: bool = Tru
         else:
             record_trace(seeded.create(path), plan)
         paths.append(path)
-    trial = Trial.of(folder, plan, plot)
+    trial = SeedTrial.of(folder, plan, plot)
     return [dataclasses.replace(trial, path=path) for path in paths]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from policygrad.diagnostics.doctor.diagnosis import diagnose
 from policygrad.envs.opening import open_vector_env
 from policygrad.evaluation import evaluate
-from policygrad.experiments.trials import Trial
+from policygrad.experiments.trials import SeedTrial
 from policygrad.experiments.tuning.record import Advice, Outcome
 from policygrad.inference.policy import Policy
 from policygrad.metrics.episodes import mean_info
@@ -36,7 +36,7 @@ RECENT_UPDATES, FEWEST_UPDATES = 15, 3
 
 
 @dataclasses.dataclass(frozen=True)
-class TuningTrial(Trial):
+class TuningTrial(SeedTrial):
     first_episode: int = 0
     """The seed of the first episode that scores it."""
     episodes: int | None = None
