@@ -1,36 +1,16 @@
-"""The seams: an algorithm is one file, and nothing else knows its name."""
+"""What is particular to single algorithms. Nothing outside an algorithm's file knows its name."""
 
 import ast
 
 import gymnasium as gym
-import numpy as np
-import onnxruntime
 import pytest
-from cases import awkward_envs
-from helpers import TESTS, cli, metrics, python
+from helpers import TESTS, metrics
 from safetensors.numpy import load_file
-from toy_algorithm import SelfImitation
 
 import policygrad
 from policygrad.algorithms import ALGORITHMS
 
 SOURCE = TESTS.parent / "src" / "policygrad"
-
-
-@pytest.mark.slow
-def test_a_toy_algorithm_trains_resumes_loads_and_exports(monkeypatch):
-    monkeypatch.setitem(ALGORITHMS, "toy", SelfImitation)
-    settings = {"algo": "toy", "rollout_steps": 16, "gamma": 0, "actor_lr": 0.01}
-    policygrad.train(awkward_envs.Cue, out="run", steps=2560, **settings)
-    assert policygrad.resume("run", steps=5120).evaluation["greedy"] == 8
-    assert [row["toy_updates"] for row in metrics("run")] == list(range(1, 41))
-
-    # Other processes have never heard of it.
-    assert python("import policygrad; print(policygrad.load('run').act_batch([[1, 0], [0, 1]]))") == "[0 1]"
-    cli("export", "run")
-    cli("doctor", "run")
-    session = onnxruntime.InferenceSession("run/policy.onnx")
-    assert session.run(["action"], {"observation": np.eye(2, dtype=np.float32)})[0].tolist() == [0, 1]
 
 
 def test_no_code_compares_the_name_of_an_algorithm():

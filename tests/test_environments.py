@@ -13,7 +13,7 @@ from own_envs import GlobalRandom, Plain, ShortOrLong, Spaces, Target, Troubled
 
 import policygrad
 from policygrad import BadInput, EnvironmentFault
-from policygrad.metrics.episodes import EpisodeTracker
+from policygrad.metrics.episodes import EpisodeCounter, EpisodeTracker
 
 
 @pytest.mark.parametrize("env", awkward_envs.ALL, ids=lambda env: env.__name__)
@@ -150,11 +150,12 @@ def test_parallel_episodes_do_not_favour_the_short_ones():
 
 
 def test_the_tracker_counts_every_episode_once():
-    rng, tracker = np.random.default_rng(0), EpisodeTracker.start(3)
+    rng, tracker, counter = np.random.default_rng(0), EpisodeTracker(), EpisodeCounter(3)
     rewards, ended = rng.random((200, 3)), rng.random((200, 3)) < 0.1
     ended[-1] = True
     rows = [
-        tracker.add(i, rewards[5 * i : 5 * i + 5], ended[5 * i : 5 * i + 5], np.ones((5, 3), bool)) for i in range(40)
+        tracker.add(i, counter.tally(rewards[5 * i : 5 * i + 5], ended[5 * i : 5 * i + 5], np.ones((5, 3), bool)))
+        for i in range(40)
     ]
     assert sum(row["episodes"] for row in rows) == ended.sum()
     assert sum(row["episodes"] * row["return"] for row in rows if row["episodes"]) == pytest.approx(rewards.sum())

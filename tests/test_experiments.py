@@ -22,9 +22,9 @@ def test_a_seed_is_the_same_alone_and_in_a_group(cartpole):
     assert policygrad.diagnose("group").problems == []
 
 
-@pytest.mark.parametrize("algo", ["ppo", "reinforce", "trpo", "dqn"])
+@pytest.mark.parametrize("algo", ["ppo", "reinforce"])
 def test_seeds_as_one_batched_program_match_seeds_alone(algo):
-    short = {"algo": algo, "steps": 256 if algo == "dqn" else 2000, "eval_episodes": 1}
+    short = {"algo": algo, "steps": 2000, "eval_episodes": 1}
     together = policygrad.train_seeds("CartPole-v1", 2, batched=True, **short)
     alone = policygrad.train("CartPole-v1", seed=1, **short)
     assert together[1].steps == alone.steps

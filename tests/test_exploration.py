@@ -12,7 +12,7 @@ from helpers import CASES, CUE, TESTS, metrics, same_weights
 from safetensors.numpy import load_file
 
 import policygrad
-from policygrad.algorithms import novelty
+from policygrad.algorithms.parts import novelty
 from policygrad.networks.normalizer import RunningMeanStd
 from policygrad.rollout import GOES_ON, Rollout
 from policygrad.runs.folder import RunFolder

@@ -43,7 +43,7 @@ def imitated(env, **settings):
     plan = Plan.new(env, {"imitate": rule, "hidden": 8, "num_envs": 8} | settings)
     with Trainer.open(plan.create(Path("run")), plan) as trainer:
         trainer.imitate_if_due()
-        return trainer.progress.steps, trainer.policy(), trainer.buffer
+        return trainer.progress.steps, trainer.policy(), trainer.replay
 
 
 @pytest.mark.parametrize(("env", "settings"), [(Season, {}), (in_lockstep, {}), (Season, {"workers": 2})])

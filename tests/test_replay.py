@@ -11,6 +11,7 @@ from gymnasium import spaces
 import policygrad
 from benchmarks.goal_tasks import FlipBits
 from policygrad.errors import EnvironmentFault
+from policygrad.inference.noise import draw_noise
 from policygrad.runs.checkpoints import latest_checkpoint
 from policygrad.training.planning.plan import Plan
 from policygrad.training.trainer import Trainer
@@ -93,13 +94,14 @@ def trainer_of(env, **settings):
 
 def sampled_after_random_steps(env, **settings):
     with trainer_of(env, replay_size=1000, epsilon=1, **settings) as trainer:
+        rng = np.random.default_rng(0)
         for _ in range(100):
-            noise, rng = trainer.draw()
+            noise = draw_noise(rng, trainer.task.actions, 5, 3, epsilon=1)
             rollout = trainer.runner.collect(trainer.progress.state.agent, None, noise, rng).rollout
             for _ in range(2):  # as after an interruption
-                trainer.buffer.add(rollout, trainer.progress.steps)
+                trainer.replay.add(rollout, trainer.progress.steps)
             trainer.progress.steps, trainer.progress.updates = trainer.progress.steps + 15, trainer.progress.updates + 1
-        return trainer.buffer.sample(rng), trainer.buffer.to_tensors(trainer.buffer.held)
+        return trainer.replay.sample(rng), trainer.replay.to_tensors(trainer.replay.held)
 
 
 @pytest.mark.parametrize("env", [Walk, GoesOn, MovesItsGoal, LeavesEndsUnwritten, ScoresMisses, OneGoalAtATime])

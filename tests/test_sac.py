@@ -13,14 +13,9 @@ from helpers import metrics, same_weights
 from scipy import integrate
 
 import policygrad
-from policygrad.algorithms import sac
-from policygrad.algorithms.buffers.replay import Transitions
-from policygrad.algorithms.state import Hyperparams
 from policygrad.errors import BadInput
 from policygrad.networks.batch_norm import BatchNorm
 from policygrad.networks.distributions import SquashedGaussian
-from policygrad.networks.normalizer import RETURNS, RunningMeanStd
-from policygrad.rollout import Rollout
 from policygrad.training.planning.plan import Plan
 
 SMALL = {"algo": "sac", "hidden": (32, 32), "minibatch_size": 64, "critic_lr": 5e-3, "eval_episodes": 2}
@@ -224,28 +219,6 @@ def test_a_body_with_joints_looks_further_ahead_in_long_episodes():
 
     assert gamma(Body, 1000) == 0.995
     assert gamma(Body, 200) == gamma(Aim, 1000) == gamma(Body, 1000, "textbook-sac") == 0.99
-
-
-@pytest.mark.parametrize(("best_return", "can_end", "target"), [(9, 1, 4), (3, 1, 3), (1, 1, 2), (1, 0, 4)])
-def test_above_the_best_return_only_the_smaller_value_counts(best_return, can_end, target):
-    """The critics say 2 and 6."""
-    statistics = {RETURNS: RunningMeanStd(weight=1, mean=0.5, variance=1, peak=best_return - 0.5)}
-    ceiling = sac.value_ceiling(statistics, can_end)
-    assert sac.believed(np.array([2.0, 6.0]), ceiling, Hyperparams.of({"pessimism": 0})) == target
-
-
-@pytest.mark.parametrize(
-    ("usual", "last", "ends", "pays"),
-    [(-1, -1, True, True), (0, 1, True, True), (0.5, 100, True, True), (1, 2, True, False), (-1, -1, False, False)],
-    ids=["a race", "a sparse goal", "a landing", "staying up", "no ends"],
-)
-def test_whether_ending_pays(usual, last, ends, pays):
-    """Later batches without an end change nothing."""
-    endings, replayed = sac.Endings(0, 0, 0, 0), Transitions({}, {}, np.zeros(1), np.ones(1), {})
-    for reward, terminated in [(usual, False)] * 5 + [(last, ends)] + [(usual, False)] * 4:
-        rollout = Rollout({}, {}, {}, np.float32([[reward]]), np.array([[terminated]]), None, None, {}, None)
-        endings = endings.including(rollout, replayed)
-    assert endings.pay == pays
 
 
 def test_batch_norms_gradient_is_that_of_its_definition():

@@ -5,7 +5,8 @@ from helpers import cli, python, same_weights
 
 import policygrad
 from policygrad import BadInput
-from policygrad.settings import Settings, preset_names, resolve, value_at
+from policygrad.settings import Settings, preset_names, resolve
+from policygrad.settings.schedule import Ramp
 from policygrad.training.planning.plan import Plan
 
 TYPED = {
@@ -67,10 +68,10 @@ def test_every_preset_serves_every_algorithm(preset):
 
 
 def test_schedules():
-    assert [value_at(Settings(lam="0.9:0.5").lam, progress) for progress in (0, 0.5, 1)] == pytest.approx(
+    assert [Ramp.of(Settings(lam="0.9:0.5").lam).at(progress) for progress in (0, 0.5, 1)] == pytest.approx(
         [0.9, 0.7, 0.5]
     )
-    assert value_at("cosine:1:0", 1 / 3) == pytest.approx(0.75)
+    assert Ramp.of("cosine:1:0").at(1 / 3) == pytest.approx(0.75)
 
 
 def test_only_an_unchosen_minibatch_shrinks_to_the_batch():

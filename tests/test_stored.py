@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from helpers import TESTS, metrics, python
@@ -61,15 +62,21 @@ def test_its_checkpoint_is_the_same_policy_in_the_new_network(name):
 
     old = load_file(max((STORED / name / "checkpoints").iterdir()))
     new = load_file(max(Path("run/checkpoints").iterdir()))
-    assert new["adam/count"] == old["state.learner.optimizer.count"] > 0
-    for ours, theirs in (("mean", "mu"), ("square", "nu")):
-        before = np.concatenate([old[f"state.learner.optimizer.{theirs}.{owner}"] for owner in ("actor", "critic")])
-        after = np.concatenate([array.ravel() for array in named_under(f"adam/{ours}/", new).values()])
-        assert np.array_equal(np.sort(before), np.sort(after))
-    first_layer = old["state.learner.optimizer.nu.actor"][: old["actor.0.weight"].size].reshape(
-        old["actor.0.weight"].shape
-    )
-    assert any(np.array_equal(new["adam/square/actor.0.weight"][0], column) for column in first_layer.T)
+    for group in ("actor", "critic"):
+        assert new[f"optimizer/{group}/0/count"] == old["state.learner.optimizer.count"] > 0
+        for moment in ("mu", "nu"):
+            before, after = old[f"state.learner.optimizer.{moment}.{group}"], new[f"optimizer/{group}/0/{moment}"]
+            assert np.array_equal(np.sort(before), np.sort(after))
+
+
+@pytest.mark.parametrize("name", ["format-2/gru", "format-2/sac"])
+def test_each_weight_keeps_its_own_moments(name):
+    run, old = RunFolder(STORED / name), load_file(max((STORED / name / "checkpoints").iterdir()))
+    network, tensors = Plan.stored(run).algorithm.network, latest_checkpoint(run.path)[0]
+    for group, moments in network.by_group(named_under("adam/square/", old)).items():
+        assert np.array_equal(
+            np.concatenate([x.ravel() for x in jax.tree.leaves(moments)]), tensors[f"optimizer/{group}/0/nu"]
+        )
 
 
 @pytest.mark.parametrize(
@@ -82,7 +89,7 @@ def test_it_resumes(name):
         assert policygrad.evaluate("run")["greedy"] == pytest.approx(stored["evaluation"]["greedy"], rel=0.05)
     run = policygrad.resume("run", steps=stored["steps"] + 1)
     assert (run.resumed_from, len(metrics("run"))) == (stored["steps"], lines + 1)
-    assert json.loads(Path("run/run.json").read_text())["format"] == 3
+    assert json.loads(Path("run/run.json").read_text())["format"] == 4
     assert run.settings.workers == 0 and "replay" not in [each["setting"] for each in run.decided]
     assert policygrad.resume("run", steps=run.steps + 1).resumed_from == run.steps
 

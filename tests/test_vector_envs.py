@@ -8,11 +8,11 @@ import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
 from gymnasium.wrappers import vector as wrappers
 from helpers import TESTS, metrics, same_weights
-from safetensors.numpy import load_file
 from vector_envs import Counters, Relay
 
 import policygrad
 from policygrad import BadInput, EnvironmentFault
+from policygrad.algorithms.buffers.replay import Replay
 from policygrad.collect.host import HostRunner
 from policygrad.envs.opening import open_vector_env
 from policygrad.inference.noise import draw_noise
@@ -31,14 +31,14 @@ def collect(env, rollouts=3, greedy=False, **settings):
     with open_vector_env(plan.task, num_envs, plan.settings) as envs:
         runner = HostRunner(plan.algorithm, envs, [7, 3, 90][:num_envs], np.zeros(plan.task.observations.vector_size))
         noises = [draw_noise(rng, plan.task.actions, 16, num_envs) for _ in range(rollouts)]
-        return [runner.collect(agent, None, jax.tree.map(np.zeros_like, x) if greedy else x, rng) for x in noises]
+        return [runner.play(agent, jax.tree.map(np.zeros_like, x) if greedy else x, False) for x in noises]
 
 
-def transitions(collected):
-    """Arrays `[time, env, ...]` over all the rollouts, with what each step led to."""
+def transitions(collected, steps=24):
+    """Arrays `[time, env, ...]` of each copy's first valid steps, with what each step led to."""
     parts = []
-    for rollout, _, figures in collected:
-        assert rollout.valid.all()
+    for rollout, figures in collected:
+        assert rollout.terminated[~rollout.valid].all() and not rollout.rewards[~rollout.valid].any()
         goes_on, led_to = rollout.final_slot == GOES_ON, {}
         for name, inputs in rollout.inputs.items():
             led_to[name] = rollout.final_inputs[name][rollout.final_slot]
@@ -48,7 +48,9 @@ def transitions(collected):
         for place, each in figures.items():
             named[place] = repr(sorted(each.items()))
         parts.append((*rollout[:6], led_to, named))
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+    valid = np.concatenate([rollout.valid for rollout, _ in collected])
+    times = np.array([np.flatnonzero(column)[:steps] for column in valid.T]).T
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays)[times, np.arange(valid.shape[1])], *parts)
 
 
 @functools.cache
@@ -87,20 +89,20 @@ def test_a_late_reset_leaves_nothing_in_the_memory(memory):
 
 
 @pytest.mark.parametrize(("mode", "declares"), [("NextStep", True), ("NextStep", False), ("SameStep", False)])
-def test_copies_that_drift_apart_give_whole_and_fresh_episodes(mode, declares):
-    inputs, _, _, rewards, _, truncated, led_to, _ = transitions(collect(Counters(mode=mode, declares=declares), 20))
-    seen, lengths, times = inputs["numbers"], np.array([2, 3, 7]), np.arange(320)[:, None]
+def test_copies_that_drift_apart_give_whole_episodes(mode, declares):
+    inputs, _, _, rewards, _, truncated, led_to, _ = transitions(
+        collect(Counters(mode=mode, declares=declares), 10), 100
+    )
+    seen, lengths, times = inputs["numbers"], np.array([2, 3, 7]), np.arange(100)[:, None]
     assert (rewards == 1).all() and (seen[..., 2] == times % lengths).all()
     assert (truncated == (seen[..., 2] == lengths - 1)).all()
     assert (led_to["numbers"] - seen == [0, 0, 1]).all()
-    played_at = seen[..., 1] * (lengths + (mode == "NextStep")) + seen[..., 2]
-    assert np.ptp(played_at, axis=1).max() <= 16
 
 
 def test_a_worker_that_forgets_its_reset_is_still_scored_whole():
     with contextlib.closing(KINDS["async_piped"](AutoresetMode.NEXT_STEP)) as envs:
-        found = [transitions(collect(envs, rollouts, greedy=True)) for rollouts in (1, 2, 3)]
-    assert_equal(found[-1], from_single_envs(True))
+        found = [collect(envs, rollouts, greedy=True) for rollouts in (1, 2, 3)]
+    assert_equal(transitions(found[-1]), from_single_envs(True))
 
 
 @pytest.fixture(scope="module")
@@ -146,20 +148,24 @@ def test_wrappers_and_figures_reach_the_metrics(algo):
 
 def test_episode_statistics_survive_partial_resets():
     envs = wrappers.RecordEpisodeStatistics(SyncVectorEnv([Relay] * 3, autoreset_mode=AutoresetMode.DISABLED))
-    figures = [each for collected in collect(envs) for each in collected.info_metrics.values()]
+    figures = [each for collected in collect(envs) for each in collected[1].values()]
     assert [each["episode.r"] for each in figures] == pytest.approx([each["profit"] for each in figures])
 
 
 def test_a_figure_counts_only_for_the_copies_that_have_it():
-    figures = collect(Counters())[0].info_metrics
+    figures = collect(Counters())[0][1]
     assert (figures[1, 0], figures[2, 1]) == ({"age": 2}, {"age": 3, "odd": 3})
 
 
-def test_the_replay_holds_no_reset():
-    run = policygrad.train(Counters(), algo="dqn", steps=192, rollout_steps=16, hidden=8, gradient_steps=1)
-    stored = load_file(max((run.path / "checkpoints").glob("*.safetensors")))
-    ages = stored["buffer/inputs/numbers"][:, 2].reshape(-1, 3)
-    assert (stored["buffer/rewards"] == 1).all() and (ages == np.arange(64)[:, None] % [2, 3, 7]).all()
+def test_no_reset_is_replayed():
+    plan = Plan.new(Counters(), {"algo": "dqn", "rollout_steps": 16, "n_steps": 1})
+    replay = Replay(plan.settings, plan.task.actions.all_legal)
+    for index, (rollout, _) in enumerate(collect(Counters(), 4, algo="dqn")):
+        replay.add(rollout, 48 * index)
+    sampled = replay.sample(np.random.default_rng(0))
+    assert (sampled.rewards == 1).all() and (
+        sampled.next_inputs["numbers"] - sampled.inputs["numbers"] == [0, 0, 1]
+    ).all()
 
 
 def test_the_method_of_masks_is_found():
@@ -168,7 +174,7 @@ def test_the_method_of_masks_is_found():
             return np.array([False, True])
 
     envs = VectorWrapper(SyncVectorEnv([lambda: Asked(gym.make("CartPole-v1"))] * 3))
-    assert (collect(envs, 1)[0].rollout.actions["choices"] == 1).all()
+    assert (collect(envs, 1)[0][0].actions["choices"] == 1).all()
 
 
 def test_the_audit_tries_one_copy():

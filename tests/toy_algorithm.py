@@ -1,27 +1,51 @@
 """A whole algorithm in one file: imitate the actions that turned out better than the critic expected."""
 
-import jax.numpy as jnp
+from typing import Annotated
 
-from policygrad import estimators
-from policygrad.algorithms import Algorithm, optim
-from policygrad.rollout import all_flat, flat
-from policygrad.settings import Traits
+import optax
+from pydantic import Field
+
+from policygrad.algorithms import PPO, Algorithm, Batch, losses
 
 
 class SelfImitation(Algorithm):
-    traits = Traits(frozenset({"actor_lr", "critic_lr"}))
+    threshold: Annotated[float, Field(ge=0)] = 0.0
+    n_steps: int = 2
 
     def own_state(self, agent):
-        return {"updates": jnp.zeros(())}
+        return {"updates": 0}
 
-    def update(self, state, experience, samples, hyper):
-        rollout, advantages = experience.rollout, estimators.td(*experience.series, hyper["gamma"])
+    def update(self, state, experience, key, hyper):
+        advantages, targets = self.estimator(experience, hyper)
+        batch = Batch.of(experience, advantages, targets)
 
-        def loss(weights):
-            outputs = self.network.apply(weights, all_flat(rollout.inputs))
-            imitation = outputs.distribution.log_prob(all_flat(rollout.actions)) * flat(advantages > 0)
-            return ((outputs.value - flat(advantages + experience.values)) ** 2 - imitation).mean()
+        def loss(agent):
+            outputs = self.network.apply(agent, batch.inputs, batch.length)
+            imitation = outputs.distribution.log_prob(batch.actions) * (batch.advantages > self.threshold)
+            return batch.mean(losses.value_error(outputs.value, batch.targets) - imitation)
 
-        state, norms = optim.step(loss, self.network, state, hyper)
+        state, norms = self.gradient_step(loss, state, hyper)
         updates = state.own["updates"] + 1
-        return state._replace(own={"updates": updates}), advantages, norms | {"toy_updates": updates}
+        return state.with_own(updates=updates), advantages, norms | {"toy_updates": updates, "bar": self.threshold}
+
+
+class Branches(PPO):
+    def policy_loss(self, policy, batch, hyper):
+        return 0.0 if batch.advantages.sum() > 0 else 1.0
+
+
+class Unfinished(Algorithm):
+    pass
+
+
+def frozen_critic(learning_rate):
+    """It needs the parameters' names."""
+
+    def labels(params):
+        return {name: name.split(".")[0] for name in params}
+
+    return optax.partition({"actor": optax.sgd(learning_rate, momentum=0.5), "critic": optax.set_to_zero()}, labels)
+
+
+def forgets_to_return(learning_rate):
+    optax.adam(learning_rate)

@@ -1,5 +1,6 @@
 """The seconds that a step must take: the environment's own, and the update's matrix products at the core's peak."""
 
+import functools
 import json
 import math
 import sys
@@ -10,9 +11,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import jaxprs_in_params
 
 from policygrad import runtime
+from policygrad.algorithms.hyperparams import Schedules
+from policygrad.algorithms.learning import learn
+from policygrad.inference.noise import draw_noise
 from policygrad.training.planning.plan import Plan
 from policygrad.training.trainer import Trainer
 
@@ -37,13 +42,17 @@ def flops(jaxpr: Any, branch_share: float) -> float:
 
 def update_flops(plan: Plan) -> float:
     with tempfile.TemporaryDirectory() as folder, Trainer.open(plan.create(Path(folder) / "run"), plan) as trainer:
-        (noise, rng), progress = trainer.draw(), trainer.progress
-        collected = trainer.runner.collect(progress.state.agent, progress.runner_state, noise, rng)
-        given = progress.state, collected.rollout, trainer.sample(collected, rng), trainer.hyperparams()
-        # SAC's actor steps in a branch, and PPO's only branch is seldom taken.
-        return flops(
-            jax.make_jaxpr(plan.algorithm.learn)(*given).jaxpr, 1 / getattr(plan.algorithm, "actor_every", math.inf)
+        settings, state, rng = plan.settings, trainer.progress.state, np.random.default_rng(0)
+        noise = draw_noise(rng, plan.task.actions, settings.rollout_steps, settings.num_envs)
+        rollout = trainer.runner.collect(state.agent, trainer.progress.env_state, noise, rng).rollout
+        if trainer.replay:
+            trainer.replay.add(rollout, 0)
+        replayed, hyper = trainer.replay and trainer.replay.sample(rng), Schedules.of(settings).at(np.float32(0))
+        update = jax.make_jaxpr(functools.partial(learn, plan.algorithm))(
+            state, rollout, replayed, jax.random.key(0), hyper
         )
+        # SAC's actor steps in a branch, and PPO's only branch is seldom taken.
+        return flops(update.jaxpr, 1 / getattr(plan.algorithm, "actor_every", math.inf))
 
 
 def env_seconds(plan: Plan) -> float:

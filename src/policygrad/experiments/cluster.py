@@ -18,15 +18,18 @@ from unittest import mock
 import cloudpickle
 
 from policygrad.errors import BadInput, RunFailed, describe, import_extra
-from policygrad.experiments.trials import Trial
+from policygrad.experiments.trials import SeedTrial
 from policygrad.provenance import source_files
 from policygrad.provenance.identity import strings
 from policygrad.provenance.reads import Reads, files_named, matches, read_again
 from policygrad.provenance.source import Source
 from policygrad.runs import inputs
 from policygrad.runs.files import read_json, write_atomically, write_json
+from policygrad.settings import Settings
 
 RETRIES = 3
+# The settings that go to the user's code, and so may name its data.
+ARGUMENTS = [name for name in Settings.model_fields if name.endswith("_args")]
 Files = dict[str, bytes]
 # These two stay as they are at home, because the worker's copies name its own paths.
 KEPT_AT_HOME = ("run.json", "settings.json")
@@ -60,14 +63,14 @@ class RayPool:
                 raise BadInput(f"Cannot join Ray at {address}: {describe(error)}. Check `ray status`.") from None
         self.slots = max(1, int(ray.cluster_resources().get("CPU", 1)))
         self._remote = ray.remote(num_cpus=1, max_retries=RETRIES)(_execute)
-        self._pending: dict[Any, tuple[Trial, set[str]]] = {}
+        self._pending: dict[Any, tuple[SeedTrial, set[str]]] = {}
         self._missed: set[Path] = set()
 
-    def submit(self, trial: Trial) -> None:
+    def submit(self, trial: SeedTrial) -> None:
         bundle = _pack(trial, self._missed)
         self._pending[self._remote.remote(bundle)] = trial, set(bundle.project)
 
-    def wait(self, timeout: float | None = None) -> Trial | None:
+    def wait(self, timeout: float | None = None) -> SeedTrial | None:
         while ready := self._ray.wait(list(self._pending), num_returns=1, timeout=timeout)[0]:
             trial, sent = self._pending.pop(ready[0])
             try:
@@ -102,11 +105,11 @@ def _check_reachable(address: str) -> None:
             raise BadInput(f"No Ray cluster answers at {address} ({error}). Check `ray status`.") from None
 
 
-def _pack(trial: Trial, missed: set[Path]) -> TrialBundle:
+def _pack(trial: SeedTrial, missed: set[Path]) -> TrialBundle:
     settings, named = trial.run.settings, trial.named_code
     identities = [source.identity() for source in (trial.source, *named.values())]
     modules = {name: file for identity in identities for name, file in identity.modules.items()}
-    texts = {text for text in strings([settings.env_args, settings.eval_env_args]) if text.strip("./\\~ ")}
+    texts = {text for text in strings([getattr(settings, name) for name in ARGUMENTS]) if text.strip("./\\~ ")}
     arguments = {text: files_named(text) + _files_under(text) for text in texts}
     known = [name for pattern in trial.data for name in _files(pattern)]
     # A C library opens its files unseen, so those that the code names travel too.
@@ -153,7 +156,7 @@ def _files_under(name: str) -> list[str]:
     return []
 
 
-def _missed(trial: Trial, returned: Files) -> Iterator[Path]:
+def _missed(trial: SeedTrial, returned: Files) -> Iterator[Path]:
     """The files here that a trial looked for in vain. In a data folder, the others of their kind follow."""
     for journal in (content for name, content in returned.items() if name.startswith("inputs/")):
         for name, before, _ in read_again(inputs.parse(journal), trial.source.home):
@@ -178,7 +181,7 @@ def _execute(bundle: TrialBundle) -> Files:
         _write(run, bundle.run)
         settings = read_json(run / "settings.json")
         places = {text: str(project / name) for text, name in bundle.moved.items()}
-        arguments = {name: _replaced(settings[name], places) for name in ("env_args", "eval_env_args")}
+        arguments = {name: _replaced(settings[name], places) for name in ARGUMENTS if name in settings}
         write_json(run / "settings.json", settings | arguments)
         with _inside(project, bundle), Reads(needs_users_code=True) as reads:
             dataclasses.replace(pickle.loads(bundle.trial), path=run).execute_with(reads)

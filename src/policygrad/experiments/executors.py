@@ -3,12 +3,15 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from policygrad import runtime
 from policygrad.experiments.pools import LocalPool, Pool
-from policygrad.experiments.trials import MAX_TRIALS, Trial
+from policygrad.experiments.trials import MAX_TRIALS, SeedTrial, seed_trials
 from policygrad.runs.folder import RunFolder
+from policygrad.runs.groups import Group
+from policygrad.training.auditing import audit_runs
 from policygrad.training.planning.plan import Plan
 
 
@@ -21,9 +24,17 @@ class Executor:
     """Whether the seeds of a compiled task run as one program; by default they do on a GPU."""
     on_progress: Callable[[int, int], None] = lambda done, total: None
 
-    def run(self, trials: Sequence[Trial]) -> None:
+    def train(self, plans: Mapping[Path, Plan], seeds: Sequence[int], audit: bool = False) -> list[Group]:
+        """The seeds of each plan, in its folder. With `audit`, this process audits once for all of a plan's seeds."""
+        trials = {folder: seed_trials(plan, folder, seeds) for folder, plan in plans.items()}
+        for folder, plan in plans.items() if audit else ():
+            audit_runs(plan, [trial.run for trial in trials[folder]])
+        self.run([trial for group in trials.values() for trial in group])
+        return [Group(folder, [trial.run for trial in group]) for folder, group in trials.items()]
+
+    def run(self, trials: Sequence[SeedTrial]) -> None:
         """Finish whatever is unfinished. A trial that fails says so in its own folder, and stops no other."""
-        todo = [trial for trial in trials if not trial.finished]
+        todo = [trial for trial in trials if not trial.run.is_finished]
         for trial in todo:
             with trial.run.locked():  # which refuses if another command is training it
                 pass
@@ -39,7 +50,7 @@ class Executor:
             return RayPool(self.ray)
         return LocalPool(min(self.jobs or max(1, runtime.cores() // max(1, cores_each)), most))
 
-    def _finishing(self, trials: list[Trial]) -> Iterator[Trial | None]:
+    def _finishing(self, trials: list[SeedTrial]) -> Iterator[SeedTrial | None]:
         batched = not self.ray and (runtime.has_accelerator() if self.batched is None else self.batched)
         if batched and all(_runs_on_device(trial.run) for trial in trials):
             yield from _batched(trials)
@@ -56,7 +67,7 @@ def _runs_on_device(run: RunFolder) -> bool:
     return run.info["backend"] == "compiled" and run.traits is not None and run.traits.on_policy
 
 
-def _batched(trials: list[Trial]) -> Iterator[Trial]:
+def _batched(trials: list[SeedTrial]) -> Iterator[SeedTrial]:
     from policygrad.training.batched import train_together
 
     for _, members in itertools.groupby(trials, key=lambda trial: trial.path.parent):

@@ -20,7 +20,7 @@ MAX_TRIALS = 10_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Trial:
+class SeedTrial:
     path: Path
     source: Source
     plot: bool = True
@@ -31,10 +31,11 @@ class Trial:
     """The files and patterns that its environments are known to read."""
 
     @classmethod
-    def of(cls, path: Path, plan: Plan, plot: bool = True) -> "Trial":
-        source, files = plan.task.source, set(plan.task.identity.modules.values())
-        if source.is_in_script:
-            files -= {source.file}  # a script's classes travel by value
+    def of(cls, path: Path, plan: Plan, plot: bool = True) -> "SeedTrial":
+        source, files = plan.task.source, set[Path]()
+        for each, identity in [(source, plan.task.identity), *((each, each.identity()) for each in plan.code.values())]:
+            in_script = {each.file} if each.is_in_script else set()  # a script's classes travel by value
+            files |= set(identity.modules.values()) - in_script
         known = (reads_of(task).entries | traced_reads(task) for task in plan_tasks(plan))
         data = frozenset(name for entries in known for (_, name), digest in entries.items() if digest)
         return cls(path, source, plot, {file: file_digest(str(file)) for file in files}, plan.code, data)
@@ -42,10 +43,6 @@ class Trial:
     @property
     def run(self) -> RunFolder:
         return RunFolder(self.path)
-
-    @property
-    def finished(self) -> bool:
-        return self.run.summary.get("status") == "finished"
 
     def check_unedited(self) -> None:
         if edited := [file for file, digest in self.code.items() if file_digest(str(file)) != digest]:
@@ -83,11 +80,11 @@ class Trial:
     def fail(self, cause: str) -> None:
         """Has no effect on a run that another process is training, or has finished."""
         with contextlib.suppress(Busy), self.run.locked():
-            if not self.finished:
+            if not self.run.is_finished:
                 self.run.write_summary({"status": "failed", "error": cause})
 
 
-def seed_trials(plan: Plan, folder: Path, seeds: Iterable[int], plot: bool = True) -> list[Trial]:
+def seed_trials(plan: Plan, folder: Path, seeds: Iterable[int], plot: bool = True) -> list[SeedTrial]:
     """One run folder per seed. Those that exist are kept, as long as they are the same experiment."""
     paths = []
     for seed in seeds:
@@ -100,7 +97,7 @@ def seed_trials(plan: Plan, folder: Path, seeds: Iterable[int], plot: bool = Tru
         else:
             record_trace(seeded.create(path), plan)
         paths.append(path)
-    trial = Trial.of(folder, plan, plot)
+    trial = SeedTrial.of(folder, plan, plot)
     return [dataclasses.replace(trial, path=path) for path in paths]
 
 
