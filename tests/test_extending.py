@@ -1,4 +1,4 @@
-"""A user's own algorithm and optimiser. `test_docs.py` takes the guide's through seeds, resuming, export and measure."""
+"""A user's own algorithm and optimiser. `test_docs.py` runs the guide's with seeds, resume, export and measure."""
 
 import json
 import shutil

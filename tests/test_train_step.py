@@ -35,7 +35,7 @@ def test_many_updates_run_in_a_call_and_the_state_stays_on_the_device():
 
 
 class Ledger(policygrad.JaxEnv):
-    """Its state is as wide as asked. An episode's length is drawn at its reset, and a reward is NaN from some time on."""
+    """Its state is as wide as asked. An episode's length is drawn at its reset. Rewards are NaN from `breaks_at` on."""
 
     observation_space, action_space = Box(0, 99, (2,)), Discrete(2)
 
@@ -98,7 +98,9 @@ def test_the_device_counts_episodes_as_the_host_does():
         rewards, ended = (1000 + rng.random((5, 6), np.float32)) * valid, rng.random((5, 6)) < 0.1
         episodes, table = tally(episodes, rewards, ended, valid, None)
         on_host = trackers[0].add(update, counter.tally(rewards, ended, valid))
-        assert trackers[1].add(update, jax.device_get(table).to_tally()) == pytest.approx(on_host, rel=1e-4, abs=10)
+        on_device = trackers[1].add(update, jax.device_get(table).to_tally())
+        np.testing.assert_allclose(*(np.array(list(row.values()), float) for row in (on_device, on_host)), 1e-4, 5)
+        assert on_device["episodes"] == on_host["episodes"]
     assert trackers[0].longest == trackers[1].longest > 20
 
 

@@ -75,7 +75,8 @@ class Replay:
         slots = np.arange(start, end) % self._size
         for slot in slots[self._columns["stops"][slots]].tolist() if self._columns else ():
             self._finals.pop(slot, None)
-        self._write(slots, {name: array for name, array in tensors.items() if not name.startswith("finals/")})
+        columns = {name: array for name, array in tensors.items() if not name.startswith("finals/")}
+        self._write(slots, {"skipped": np.zeros(len(slots), bool)} | columns)  # format 3 stored no reset steps
         for row, slot in enumerate(slots[tensors["stops"]].tolist()):
             self._finals[slot] = {name: array[row].copy() for name, array in finals.items()}
         follows_on = self.held.start <= start <= self.held.stop
