@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import policygrad
 from benchmarks.audit_tasks import BASES
 from benchmarks.common import processor, publish, table
+from policygrad.diagnostics.audit.env_factory import EnvFactory
 from policygrad.diagnostics.audit.run import run_audit
-from policygrad.diagnostics.audit.subject import Subject
 
 SHORT_RUN = 5000
 
 
 def audited(kind: type) -> Sequence[Any]:
-    return run_audit(Subject(kind.__name__, kind)).findings
+    return run_audit(EnvFactory(kind.__name__, kind)).findings
 
 
 def trained_and_diagnosed(kind: type) -> Sequence[Any]:

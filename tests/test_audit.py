@@ -19,8 +19,8 @@ from projects import TINY
 import policygrad
 from policygrad.cli.audit import audit as command
 from policygrad.diagnostics.audit.checks import CHECKS
+from policygrad.diagnostics.audit.env_factory import EnvFactory
 from policygrad.diagnostics.audit.run import QUICK_STEPS, quick_audit, run_audit
-from policygrad.diagnostics.audit.subject import Subject
 from policygrad.runs.audit import read_audit
 from policygrad.runs.folder import RunFolder
 
@@ -32,7 +32,7 @@ def audit(env, steps=QUICK_STEPS, **options):
 
 
 def audit_class(kind, steps=QUICK_STEPS):
-    return run_audit(Subject(kind.__name__, kind), steps=steps, seconds=NO_HURRY)
+    return run_audit(EnvFactory(kind.__name__, kind), steps=steps, seconds=NO_HURRY)
 
 
 def ids(findings):
@@ -137,7 +137,7 @@ def test_episodes_that_never_end():
 def test_a_failing_task_is_an_error_but_not_before_training(kind, words):
     with pytest.raises(policygrad.EnvironmentFault, match=words):
         audit(kind)
-    assert words in quick_audit(Subject("it", kind))["unchecked"]["hidden_state"]
+    assert words in quick_audit(EnvFactory("it", kind))["unchecked"]["hidden_state"]
 
 
 def test_a_step_that_blocks_is_named_and_ends_the_run():
@@ -175,7 +175,7 @@ def test_masks_are_obeyed_in_every_form():
             return action["push"] * action["sail"][0] / 3
 
     prices = np.random.default_rng(0).random(2000)
-    wrapped = Subject("wrapped", lambda: gym.wrappers.RecordEpisodeStatistics(battery.Masked(prices)))
+    wrapped = EnvFactory("wrapped", lambda: gym.wrappers.RecordEpisodeStatistics(battery.Masked(prices)))
     assert run_audit(wrapped, steps=3000, seconds=NO_HURRY).problems == []
     for kind in (Nested, slips.Noughts, awkward_envs.MaskedActions):
         assert audit_class(kind, 3000).problems == []

@@ -9,7 +9,7 @@ from helpers import CASES, cli, cli_json
 from PIL import Image
 
 import policygrad
-from policygrad.diagnostics.measure.meter import Meter
+from policygrad.diagnostics.measure.moments import GradientMoments
 
 EXACT = CASES / "exact_gradient.json"
 KNOWN = json.loads(EXACT.read_text())
@@ -77,7 +77,7 @@ def test_it_says_what_the_data_cannot_tell():
 def test_memory_does_not_grow_with_episodes():
     def peak(episodes):
         tracemalloc.start()
-        meter = Meter(3, 1000, 0)
+        meter = GradientMoments(3, 1000, 0)
         for _ in range(episodes):
             meter.add(np.ones((1, 3, 1000)))
         return (tracemalloc.get_traced_memory()[1], tracemalloc.stop())[0]

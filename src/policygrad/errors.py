@@ -25,6 +25,10 @@ class RunFailed(PolicygradError, RuntimeError):
     """The job started and could not finish. The command line exits with 1."""
 
 
+class NonFiniteUpdate(RunFailed):
+    """An update gave NaN or infinity, and was dropped."""
+
+
 class EnvironmentFault(RunFailed):
     """The environment broke its contract or raised an exception."""
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from policygrad.diagnostics.audit.env_factory import EnvFactory
 from policygrad.diagnostics.audit.run import run_audit
-from policygrad.diagnostics.audit.subject import Subject
 from policygrad.diagnostics.check.leak import check_policy_loss
 from policygrad.diagnostics.check.verdict import Verdict, check_gae
 
@@ -28,7 +28,7 @@ def assert_sound_env(
     **budget: Any,
 ) -> None:
     """Fails if the audit finds a problem whose id is not in `ignore`. It takes `steps`, `seconds` and `seed` too."""
-    result = run_audit(Subject.open(env, env_args, max_episode_steps), **budget)
+    result = run_audit(EnvFactory.open(env, env_args, max_episode_steps), **budget)
     ignored = {ignore} if isinstance(ignore, str) else set(ignore)
     if not result.checked or any(problem.id not in ignored for problem in result.problems):
         raise AssertionError(str(result))

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from policygrad.api.progress import progress_bar
+from policygrad.diagnostics.audit.env_factory import EnvFactory
 from policygrad.diagnostics.audit.findings import Audit
 from policygrad.diagnostics.audit.run import FULL_SECONDS, FULL_STEPS, run_audit
-from policygrad.diagnostics.audit.subject import Subject
 
 
 def audit(
@@ -23,6 +23,6 @@ def audit(
 
     The audit stops at `steps` or at `seconds`, whichever comes first.
     """
-    subject = Subject.open(env, env_args, max_episode_steps)
-    with progress_bar(f"Auditing {subject.name}", "%", progress) as advance:
-        return run_audit(subject, seed, steps, seconds, advance)
+    factory = EnvFactory.open(env, env_args, max_episode_steps)
+    with progress_bar(f"Auditing {factory.name}", "%", progress) as advance:
+        return run_audit(factory, seed, steps, seconds, advance)

@@ -6,9 +6,9 @@ import hashlib
 from collections.abc import Iterable
 from typing import Any
 
-from policygrad.diagnostics.audit.bench import Hang
+from policygrad.diagnostics.audit.env_factory import EnvFactory
+from policygrad.diagnostics.audit.player import Hang
 from policygrad.diagnostics.audit.run import QUICK_STEPS, Auditor, not_made, quick_audit
-from policygrad.diagnostics.audit.subject import Subject
 from policygrad.envs.records import reads_of
 from policygrad.envs.task import Task
 from policygrad.errors import describe, log
@@ -57,7 +57,7 @@ def is_stock(task: Task) -> bool:
 def _audit(plan: Plan, steps: int) -> Record:
     task = plan.task
     try:
-        subject = dataclasses.replace(Subject.of(task), timeout=plan.settings.worker_timeout)
+        subject = dataclasses.replace(EnvFactory.of(task), timeout=plan.settings.worker_timeout)
     except Exception:
         return not_made(task.name, "it is a vector environment with no single one to try").as_dict()
     if is_stock(task):

@@ -7,7 +7,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from policygrad.collect.parity import check_trained
-from policygrad.errors import EnvironmentFault, Interrupted, PolicygradError, RunFailed, describe, shell
+from policygrad.errors import (
+    EnvironmentFault,
+    Interrupted,
+    NonFiniteUpdate,
+    PolicygradError,
+    RunFailed,
+    describe,
+    shell,
+)
 from policygrad.evaluation.controller import ControllerFault
 from policygrad.runs.files import WriteFailed
 from policygrad.training.auditing import audit_steps
@@ -91,7 +99,8 @@ def saving_on_failure(trainer: Trainer, signals: Signals) -> Iterator[None]:
             elif not steps or steps != trainer.resumed_from:
                 trainer.saver.save()
             status = {"status": "interrupted"} if interrupted else {"status": "failed", "error": cause}
-            trainer.run.write_summary(status | {"steps": steps})
+            non_finite = {"non_finite": True} if isinstance(error, NonFiniteUpdate) else {}
+            trainer.run.write_summary(status | {"steps": steps} | non_finite)
         except WriteFailed as failure:
             if not isinstance(error, WriteFailed):
                 kept = f"{failure} The last good checkpoint stays."

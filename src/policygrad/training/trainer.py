@@ -18,7 +18,7 @@ from policygrad.collect.host import HostRunner
 from policygrad.collect.runner import Collected
 from policygrad.envs.opening import open_vector_env
 from policygrad.envs.vector import VectorEnv
-from policygrad.errors import RunFailed
+from policygrad.errors import NonFiniteUpdate
 from policygrad.inference.noise import Noise
 from policygrad.inference.policy import Policy, Saved
 from policygrad.metrics.episodes import EpisodeTracker
@@ -165,7 +165,7 @@ class Trainer:
         if self.envs is None:
             check_rollout(rollout, self.task.name, progress.steps, finite)
         if not finite:
-            raise RunFailed(
+            raise NonFiniteUpdate(
                 f"Update {progress.updates + 1} on {self.task.name}, at step {progress.steps:,}, gave numbers that are "
                 "not finite, and was dropped. Lower the learning rates, and keep the normalisers on."
             )

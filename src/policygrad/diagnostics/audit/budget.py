@@ -12,7 +12,7 @@ class OutOfBudget(CannotCheck):
         super().__init__("the budget ran out")
 
 
-class Budget:
+class AuditBudget:
     def __init__(self, steps: int, seconds: float, advance: Callable[[int, int, str], None] = lambda *_: None) -> None:
         self.steps, self.seconds, self.stage, self._advance = steps, seconds, "survey", advance
         self.spent, self.out_of_time = 0, False

@@ -49,7 +49,7 @@ class Difference(NamedTuple):
     slight: bool = False
     """It starts no larger than the rounding of a physics engine."""
 
-    def told(self, first: str, second: str) -> str:
+    def describe(self, first: str, second: str) -> str:
         moment = f"at step {self.step}" if self.step else "at the reset"
         return f"{moment}, {self.what} is {self.first} {first} and {self.second} {second}"
 
@@ -64,12 +64,12 @@ def first_difference(a: Episode, b: Episode, names: list[str]) -> Difference | N
         sizes = np.nan_to_num(np.maximum(x.std(0), y.std(0)) + 0.01 * abs(x).max(0)) + 1e-12
         column = int((gaps[step] / sizes).argmax())
         slight = bool((gaps[step : step + 3] < ROUNDING * sizes).all())
-        return Difference(step, [*names, "the reward"][column], *apart(x[step, column], y[step, column]), slight)
+        return Difference(step, [*names, "the reward"][column], *format_pair(x[step, column], y[step, column]), slight)
     first, second = (_state(episode, steps) for episode in (a, b))
     return Difference(steps, "the episode", first, second) if first != second else None
 
 
-def apart(first: float, second: float) -> tuple[str, str]:
+def format_pair(first: float, second: float) -> tuple[str, str]:
     """Two numbers, with enough digits to tell them apart."""
     digits = next((n for n in range(4, 17) if f"{first:.{n}g}" != f"{second:.{n}g}"), 4)
     return f"{first + 0:.{digits}g}", f"{second + 0:.{digits}g}"

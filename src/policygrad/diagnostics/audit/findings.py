@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 
-class Symptom(NamedTuple):
+class CheckResult(NamedTuple):
     evidence: str
     fix: str
     problem: bool = True
@@ -33,7 +33,7 @@ class _Record(Mapping[str, Any]):
 
 
 @dataclass(frozen=True)
-class Finding(_Record):
+class AuditFinding(_Record):
     id: str
     severity: str
     title: str
@@ -47,7 +47,7 @@ class Finding(_Record):
 @dataclass(frozen=True)
 class Audit(_Record):
     env: str
-    findings: list[Finding]
+    findings: list[AuditFinding]
     """Root causes first, and every problem before any note."""
     checked: list[str]
     unchecked: dict[str, str]
@@ -57,7 +57,7 @@ class Audit(_Record):
     """Whether the clock cut an experiment short. If not, the same seed gives the same audit."""
 
     @property
-    def problems(self) -> list[Finding]:
+    def problems(self) -> list[AuditFinding]:
         return [finding for finding in self.findings if finding.severity == "problem"]
 
     def as_dict(self) -> dict[str, Any]:

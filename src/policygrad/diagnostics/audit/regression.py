@@ -1,4 +1,4 @@
-"""How much of a quantity other quantities foretell, judged on seeds that the fit has not seen."""
+"""How much of a quantity other quantities predict, judged on seeds that the fit has not seen."""
 
 import numpy as np
 
@@ -6,13 +6,13 @@ WIDTH, BATCH = 48, 128
 
 
 def standardised(values: np.ndarray) -> np.ndarray:
-    """Columns with mean 0 and spread 1, or all 0 where nothing varies beyond rounding."""
-    spread = values.std(0)
-    varies = spread > 1e-7 * abs(values).max(0)
-    return np.where(varies, (values - values.mean(0)) / np.where(varies, spread, 1), 0)
+    """Columns with mean 0 and std 1, or all 0 where nothing varies beyond rounding."""
+    std = values.std(0)
+    varies = std > 1e-7 * abs(values).max(0)
+    return np.where(varies, (values - values.mean(0)) / np.where(varies, std, 1), 0)
 
 
-def tamed(values: np.ndarray) -> np.ndarray:
+def winsorised(values: np.ndarray) -> np.ndarray:
     """Standardised after the rarest jumps are cut off, since they would otherwise be all of the variance."""
     return standardised(values.clip(*np.quantile(values, [0.01, 0.99], axis=0)))
 

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from policygrad.diagnostics.audit.bench import Bench, Crash, Hang, is_wrong_shape
-from policygrad.diagnostics.audit.budget import Budget
+from policygrad.diagnostics.audit.budget import AuditBudget
 from policygrad.diagnostics.audit.checks import CHECKS, Check
 from policygrad.diagnostics.audit.checks.observations import wrong_shape
-from policygrad.diagnostics.audit.findings import Audit, CannotCheck, Finding, Symptom
-from policygrad.diagnostics.audit.lab import Lab
-from policygrad.diagnostics.audit.subject import Subject
+from policygrad.diagnostics.audit.columns import WrongShape
+from policygrad.diagnostics.audit.context import AuditContext
+from policygrad.diagnostics.audit.env_factory import EnvFactory
+from policygrad.diagnostics.audit.findings import Audit, AuditFinding, CannotCheck, CheckResult
+from policygrad.diagnostics.audit.player import Crash, EpisodePlayer, Hang
 from policygrad.envs.generators import globals_kept
 from policygrad.errors import BadInput, EnvironmentFault, describe
 
@@ -25,7 +26,7 @@ SURVEY_SHARE = 0.18
 
 
 def run_audit(
-    subject: Subject,
+    factory: EnvFactory,
     seed: int = 0,
     steps: int = FULL_STEPS,
     seconds: float = FULL_SECONDS,
@@ -38,80 +39,80 @@ def run_audit(
         raise BadInput(f"seconds cannot be {seconds!r}. Try {FULL_SECONDS:g}.")
     if not (isinstance(seed, int) and 0 <= seed < 2**32):
         raise BadInput(f"seed cannot be {seed!r}. Try 0.")
-    subject = dataclasses.replace(subject, timeout=max(subject.timeout, seconds))
-    return _audit(subject, seed, Budget(steps, seconds, advance))
+    factory = dataclasses.replace(factory, timeout=max(factory.timeout, seconds))
+    return _audit(factory, seed, AuditBudget(steps, seconds, advance))
 
 
-def quick_audit(subject: Subject, steps: int = QUICK_STEPS, seconds: float = QUICK_SECONDS) -> dict[str, Any]:
+def quick_audit(factory: EnvFactory, steps: int = QUICK_STEPS, seconds: float = QUICK_SECONDS) -> dict[str, Any]:
     """The record of the audit that comes before training, with the `env_steps` that it took.
 
     It leaves an environment that fails for the trainer to report, but for one that hung.
     """
-    budget = Budget(steps, seconds)
+    budget = AuditBudget(steps, seconds)
     try:
-        audit = _audit(subject, 0, budget)
+        audit = _audit(factory, 0, budget)
     except Hang:
         raise
     except Exception as error:
         reason = str(error) if isinstance(error, EnvironmentFault) else describe(error)
-        audit = not_made(subject.name, reason.rstrip("."))
+        audit = not_made(factory.name, reason.rstrip("."))
     return audit.as_dict() | {"env_steps": budget.env_steps}
 
 
 class Auditor:
     """The quick audit as a child process's job."""
 
-    def audit(self, subject: Subject, steps: int) -> dict[str, Any]:
+    def audit(self, factory: EnvFactory, steps: int) -> dict[str, Any]:
         with contextlib.redirect_stdout(io.StringIO()):  # an environment may print at every step
-            return quick_audit(subject, steps)
+            return quick_audit(factory, steps)
 
 
-def _audit(subject: Subject, seed: int, budget: Budget) -> Audit:
-    symptoms: dict[Check, Symptom] = {}
+def _audit(factory: EnvFactory, seed: int, budget: AuditBudget) -> Audit:
+    results: dict[Check, CheckResult] = {}
     unchecked: dict[str, str] = {}
-    with contextlib.ExitStack() as stack:
-        for context in (globals_kept(), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore")):
-            stack.enter_context(context)
-        bench = stack.enter_context(contextlib.closing(Bench(subject, budget)))
-        lab = Lab(bench, seed)
-        lab.survey(SURVEY_SHARE)
+    with (
+        globals_kept(),
+        warnings.catch_warnings(action="ignore"),
+        np.errstate(all="ignore"),
+        contextlib.closing(EpisodePlayer(factory, budget)) as player,
+    ):
+        ctx = AuditContext(player, seed)
+        ctx.survey(SURVEY_SHARE)
         for check in CHECKS:
             budget.stage = check.id
             budget.allot(check.share)
             try:
-                if symptom := _attempt(check, lab, symptoms):
-                    symptoms[check] = symptom
+                if result := _attempt(check, ctx, results):
+                    results[check] = result
             except CannotCheck as reason:
                 unchecked[check.id] = str(reason)
-    if lab.crash and not any(symptom.problem and not symptom.minor for symptom in symptoms.values()):
-        raise lab.crash
+    if ctx.crash and not any(result.problem and not result.minor for result in results.values()):
+        raise ctx.crash
     checked = [check.id for check in CHECKS if check.id not in unchecked]
-    return Audit(subject.name, _ranked(symptoms), checked, unchecked, budget.spent, budget.out_of_time)
+    return Audit(factory.name, _ranked(results), checked, unchecked, budget.spent, budget.out_of_time)
 
 
-def _attempt(check: Check, lab: Lab, symptoms: dict[Check, Symptom]) -> Symptom | None:
-    for cause, symptom in symptoms.items():
-        if check.id in cause.echoes and not symptom.minor:
+def _attempt(check: Check, ctx: AuditContext, results: dict[Check, CheckResult]) -> CheckResult | None:
+    for cause, result in results.items():
+        if check.id in cause.distorts and not result.minor:
             raise CannotCheck(f"{cause.id} would distort the result")
-    if lab.crash and is_wrong_shape(lab.crash) and check.id == "outside_space":
-        return wrong_shape(lab.crash)
-    if lab.crash and not check.explains_crashes:
-        raise CannotCheck(str(lab.crash).rstrip("."))
-    lab.require_seeds(1)
+    if ctx.crash and isinstance(ctx.crash.__cause__, WrongShape) and check.id == "outside_space":
+        return wrong_shape(ctx.crash)
+    if ctx.crash and not check.explains_crashes:
+        raise CannotCheck(str(ctx.crash).rstrip("."))
+    ctx.require_seeds(1)
     try:
-        return check.run(lab)
+        return check.run(ctx)
     except Crash as crash:
-        lab.crash = lab.crash or crash
-        if is_wrong_shape(crash) and check.id == "outside_space":
-            return wrong_shape(crash)
+        ctx.crash = ctx.crash or crash
         raise CannotCheck(str(crash).rstrip(".")) from None
 
 
-def _ranked(symptoms: dict[Check, Symptom]) -> list[Finding]:
-    ranked = sorted(symptoms.items(), key=lambda item: (not item[1].problem, item[1].minor))
+def _ranked(results: dict[Check, CheckResult]) -> list[AuditFinding]:
+    ranked = sorted(results.items(), key=lambda item: (not item[1].problem, item[1].minor))
     return [
-        Finding(check.id, "problem" if symptom.problem else "note", check.title, symptom.evidence, symptom.fix)
-        for check, symptom in ranked
+        AuditFinding(check.id, "problem" if result.problem else "note", check.title, result.evidence, result.fix)
+        for check, result in ranked
     ]
 
 

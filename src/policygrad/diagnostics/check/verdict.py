@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from policygrad.diagnostics.check.calling import Convention, Signature
+from policygrad.diagnostics.check.conventions import Convention, Signature
 from policygrad.diagnostics.check.faults import FAULTS, OTHER_FAULTS, Case, probes, readings, small_cases
-from policygrad.diagnostics.check.symptoms import faults_by_behaviour
+from policygrad.diagnostics.check.sensitivity import faults_by_behaviour
 from policygrad.errors import BadInput, describe
 
 MOST_FAULTS = 3

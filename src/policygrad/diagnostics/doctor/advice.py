@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any
 
 from policygrad.errors import shell
@@ -11,18 +10,18 @@ from policygrad.runs.folder import RunFolder
 from policygrad.runs.policies import POLICY_SHAPE
 
 STABLE_BASELINES = "stable-baselines3"
-NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 def our_settings(run: RunFolder) -> dict[str, Any]:
+    """Those that have an effect on the run, under policygrad's names."""
     if run.is_ours:
-        return run.settings.model_dump()
+        return {name: value for name, value in run.settings.model_dump().items() if not run.why_unused(name)}
     theirs = run.recorded_settings
     known = {ours: theirs[name] for ours, name in run.info["setting_names"].items() if name in theirs}
     return known | run.info["implied_settings"]
 
 
-def advise(run: RunFolder, cures: Mapping[str, Any], along: Mapping[str, Any] = NOTHING) -> tuple[dict[str, Any], str]:
+def advise(run: RunFolder, cures: Mapping[str, Any], along: Mapping[str, Any] = {}) -> tuple[dict[str, Any], str]:
     """The first cure that the run can take, with what goes along with it, and the line to paste."""
     if not cures:
         return {}, ""

@@ -4,24 +4,21 @@ import contextlib
 import dataclasses
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from policygrad.diagnostics.doctor import grounds
+from policygrad.diagnostics.doctor import summary
 from policygrad.diagnostics.doctor.advice import advise, our_settings
-from policygrad.diagnostics.doctor.audited import with_audit, without_echoes
-from policygrad.diagnostics.doctor.facts import Facts, Missing
-from policygrad.diagnostics.doctor.finding import Finding
-from policygrad.diagnostics.doctor.rules import RULES
-from policygrad.diagnostics.doctor.symptom import Symptom
+from policygrad.diagnostics.doctor.audit_findings import with_audit, without_consequences
+from policygrad.diagnostics.doctor.finding import Finding, Symptom
+from policygrad.diagnostics.doctor.rules import RULE_IDS, RULES, Rule
+from policygrad.diagnostics.doctor.run_stats import Missing, RunStats
 from policygrad.runs.audit import read_audit
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.groups import Group
 from policygrad.runs.history import History
-
-Rule = Callable[[Facts], Symptom | None]
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ class Diagnosis:
         """As much approval as the run has earned. Empty if it has a problem."""
         if self.problems:
             return ""
-        if len(self.unjudged) == len(RULES):
+        if len(self.unjudged) == len(RULE_IDS):
             return "There are no metrics to judge yet."
         if any(finding.fix and not finding.harmless for finding in self.findings):
             return "No problem was shown, but there is a doubt about the environment."
@@ -57,58 +54,66 @@ class Diagnosis:
 
 
 def diagnose(group: Group) -> Diagnosis:
-    """Of several seeds, a finding needs a third to show it, and those that more seeds show come first."""
     each = [examine(run, history) for run, history in zip(group.runs, group.histories)]
     unjudged = {rule: lack for rule, lack in each[0][1].items() if all(rule in lacks for _, lacks in each)}
-    findings = each[0][0]
-    if len(each) > 1:
-        seen = Counter(finding.id for found, _ in each for finding in found)
-        leading = Counter(found[0].id for found, _ in each if found)
-        examples: dict[str, Finding] = {}
-        for finding in sorted((finding for found, _ in each for finding in found), key=_rank):
-            examples.setdefault(finding.id, finding)
-        findings = [
-            finding
-            if finding.audited
-            else dataclasses.replace(finding, evidence=f"In {seen[rule]} of {len(each)} seeds. {finding.evidence}")
-            for rule, finding in examples.items()
-            if 3 * seen[rule] >= len(each)
-        ]
-        findings.sort(
-            key=lambda finding: (_rank(finding)[0], not finding.audited, -leading[finding.id], _rank(finding))
-        )
-        findings += _seed_noise(group)
+    by_seed = [findings for findings, _ in each]
+    findings = by_seed[0] if len(each) == 1 else _across_seeds(by_seed) + _seed_noise(group)
     first, audit = group.runs[0], read_audit(group.runs[0])
-    coverage = grounds.coverage(audit, unjudged, first.is_ours)
-    return Diagnosis(findings, unjudged, group.troubles(), grounds.standing(group), coverage, grounds.is_audited(audit))
+    coverage = summary.coverage(audit, unjudged, first.is_ours)
+    return Diagnosis(findings, unjudged, group.troubles(), summary.standing(group), coverage, summary.is_audited(audit))
 
 
-def examine(run: RunFolder, history: History, rules: Sequence[Rule] = RULES) -> tuple[list[Finding], dict[str, str]]:
-    settings, action_size = our_settings(run), run.info.get("action_size", 1)
-    has_goals = run.info.get("has_goals", False)
-    facts = Facts(history, settings, run.summary, action_size, run.is_ours, run.traits, read_audit(run), has_goals)
+def examine(run: RunFolder, history: History) -> tuple[list[Finding], dict[str, str]]:
+    """One run's findings, the audit's among them, and what each rule lacked that could not judge."""
+    stats = _stats(run, history)
+    with _quiet_about_nan():
+        findings, unjudged = _apply(RULES, run, stats)
+        if not len(history) and not findings:
+            unjudged = dict.fromkeys(RULE_IDS, "metrics")
+        return sorted(without_consequences(with_audit(run, stats, findings)), key=_rank), unjudged
+
+
+def first_finding(run: RunFolder, history: History, rules: Sequence[Rule]) -> Finding | None:
+    """Of these rules alone."""
+    with _quiet_about_nan():
+        return min(_apply(rules, run, _stats(run, history))[0], key=_rank, default=None)
+
+
+def _stats(run: RunFolder, history: History) -> RunStats:
+    action_size, has_goals = run.info.get("action_size", 1), run.info.get("has_goals", False)
+    return RunStats(
+        history, our_settings(run), run.summary, action_size, run.is_ours, run.traits, read_audit(run), has_goals
+    )
+
+
+def _apply(rules: Sequence[Rule], run: RunFolder, stats: RunStats) -> tuple[list[Finding], dict[str, str]]:
     findings, unjudged = [], {}
     for rule in rules:
         try:
-            with _quiet_about_nan():
-                symptom = rule(facts)
+            if stats.family in rule.families and (symptom := rule.judge(stats)):
+                findings.append(_finding(run, rule.id, rule.judge.__doc__ or "", symptom))
         except Missing as lack:
-            unjudged[rule.__name__] = str(lack)
-            continue
-        if symptom:
-            findings.append(_finding(run, rule.__name__, rule.__doc__ or "", symptom))
-    if not len(history) and not findings:
-        unjudged = {rule.__name__: "metrics" for rule in rules}
-    if rules is RULES:  # during training, the audit has already spoken for itself
-        with _quiet_about_nan():
-            findings = without_echoes(with_audit(run, facts, findings))
-    return sorted(findings, key=_rank), unjudged
+            unjudged[rule.id] = str(lack)
+    return findings, unjudged
+
+
+def _across_seeds(by_seed: list[list[Finding]]) -> list[Finding]:
+    """A finding needs a third of the seeds to show it, and those that lead in more seeds come first."""
+    every = sorted((finding for findings in by_seed for finding in findings), key=_rank)
+    seen, leading = Counter(f.id for f in every), Counter(findings[0].id for findings in by_seed if findings)
+    common = []
+    for rule, count in seen.items():
+        if 3 * count >= len(by_seed):
+            finding = next(finding for finding in every if finding.id == rule)
+            share = "" if finding.audited else f"In {count} of {len(by_seed)} seeds. "
+            common.append(dataclasses.replace(finding, evidence=share + finding.evidence))
+    return sorted(common, key=lambda f: (_rank(f)[0], not f.audited, -leading[f.id], _rank(f)))
 
 
 def _finding(run: RunFolder, rule: str, title: str, symptom: Symptom) -> Finding:
     severity = "problem" if symptom.problem else "note"
     change, command = advise(run, symptom.cures, symptom.along)
-    return Finding(rule, severity, title, symptom.evidence, change, command, symptom.faint, symptom.fix, change)
+    return Finding(rule, severity, title, symptom.evidence, change, command, bool(symptom.faint), symptom.fix, change)
 
 
 def _rank(finding: Finding) -> tuple[int, int]:
@@ -117,8 +122,7 @@ def _rank(finding: Finding) -> tuple[int, int]:
         level = 2 if finding.faint else 0
     else:
         level = 1 if finding.audited and not finding.harmless else 4 if finding.faint or finding.harmless else 3
-    order = [*(rule.__name__ for rule in RULES), finding.id]
-    return level, -1 if finding.audited else order.index(finding.id)
+    return level, -1 if finding.audited else RULE_IDS.index(finding.id)
 
 
 def _seed_noise(group: Group) -> list[Finding]:

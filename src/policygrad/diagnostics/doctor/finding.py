@@ -1,7 +1,19 @@
-"""One thing that the doctor has to say."""
+"""What a rule reports, and the finding that the user gets for it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class Symptom(NamedTuple):
+    evidence: str
+    cures: Mapping[str, Any] = {}
+    """In order of preference. The first that the trainer has, and that differs from its value now, is advised."""
+    problem: bool = True
+    faint: bool = False
+    fix: str = ""
+    along: Mapping[str, Any] = {}
+    """Settings that change together with the cure, because it would not work alone."""
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from policygrad.diagnostics.doctor.diagnosis import examine
+from policygrad.diagnostics.doctor.diagnosis import first_finding
 from policygrad.diagnostics.doctor.finding import Finding
-from policygrad.diagnostics.doctor.rules import EARLY_RULES, LATER_RULES
+from policygrad.diagnostics.doctor.rules import RULES, Phase
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.history import History
 
@@ -27,8 +27,8 @@ class Watch:
         if self._rows < self._next_look or row["steps"] < min(5000, self._run.settings.steps / 2):
             return
         self._next_look = self._rows * GROWTH
-        rules = LATER_RULES if row["steps"] > min(self._run.settings.steps / 3, SETTLED_STEPS) else EARLY_RULES
-        for finding in examine(self._run, self.history, rules)[0][:1]:
-            if finding.severity == "problem" and not finding.faint and finding.change and finding.id not in self._shown:
-                self._shown.add(finding.id)
-                self._show(finding)
+        phase = Phase.SETTLED if row["steps"] > min(self._run.settings.steps / 3, SETTLED_STEPS) else Phase.EARLY
+        found = first_finding(self._run, self.history, [rule for rule in RULES if rule.phase <= phase])
+        if found and found.severity == "problem" and not found.faint and found.change and found.id not in self._shown:
+            self._shown.add(found.id)
+            self._show(found)

@@ -14,7 +14,7 @@ TARGET = "the mean of reward-to-go"
 GAMMA_TARGET = "the gradient of the undiscounted return"
 
 
-class Candidate(NamedTuple):
+class EstimatorSpec(NamedTuple):
     estimator: str
     lam: float | None = None
     n: int | None = None
@@ -33,17 +33,19 @@ class Candidate(NamedTuple):
         return self.estimator in ("reward_to_go", "baseline") or self.lam == 1
 
 
-def candidates(own_lam: float | None = None) -> list[Candidate]:
+def candidates(own_lam: float | None = None) -> list[EstimatorSpec]:
     lams = sorted({*LAMS, *([] if own_lam is None else [own_lam])})
-    plain = [Candidate(name) for name in ("whole_return", "discounted", "reward_to_go", "baseline", "td")]
-    return [*plain, *(Candidate("n_step", n=n) for n in STEPS), *(Candidate("gae", lam) for lam in lams)]
+    plain = [EstimatorSpec(name) for name in ("whole_return", "discounted", "reward_to_go", "baseline", "td")]
+    return [*plain, *(EstimatorSpec("n_step", n=n) for n in STEPS), *(EstimatorSpec("gae", lam) for lam in lams)]
 
 
 def gammas(own: float) -> list[float]:
     return sorted({*GAMMAS, own})
 
 
-def weights(candidate: Candidate, episodes: Rollout, values: np.ndarray, later: np.ndarray, gamma: float) -> np.ndarray:
+def weights(
+    candidate: EstimatorSpec, episodes: Rollout, values: np.ndarray, later: np.ndarray, gamma: float
+) -> np.ndarray:
     """`[time, episode]`, for episodes that all begin at time 0. `later` holds the next values."""
     rewards, ends = np.asarray(episodes.rewards), (np.asarray(episodes.terminated), np.asarray(episodes.truncated))
     match candidate.estimator:

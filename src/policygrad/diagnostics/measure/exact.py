@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from policygrad.diagnostics.measure import candidates as listed
-from policygrad.diagnostics.measure.candidates import Candidate
-from policygrad.diagnostics.measure.meter import Estimate, Score
+from policygrad.diagnostics.measure.candidates import EstimatorSpec
+from policygrad.diagnostics.measure.moments import Estimate, Score
 from policygrad.diagnostics.measure.sampled import Scores
 from policygrad.diagnostics.measure.tabular import Tabular
 
@@ -20,11 +20,11 @@ from policygrad.diagnostics.measure.tabular import Tabular
 Recursion = dict[str, dict[str, Any]]
 
 
-def exact_scores(task: Tabular, candidates: list[Candidate], critic: np.ndarray) -> Scores:
-    def moments(candidate: Candidate, gamma: float) -> tuple[np.ndarray, float]:
+def exact_scores(task: Tabular, candidates: list[EstimatorSpec], critic: np.ndarray) -> Scores:
+    def moments(candidate: EstimatorSpec, gamma: float) -> tuple[np.ndarray, float]:
         return _moments(task, _recursion(task, candidate, critic, gamma))
 
-    to_go = Candidate("reward_to_go")
+    to_go = EstimatorSpec("reward_to_go")
     target, undiscounted = moments(to_go, task.gamma)[0], moments(to_go, 1)[0]
     return Scores(
         {c: _score(*moments(c, task.gamma), target, c.is_target) for c in candidates},
@@ -41,7 +41,7 @@ def true_values(task: Tabular, gamma: float) -> np.ndarray:
     return np.append(np.linalg.solve(np.eye(task.states) - gamma * task.moves, expected_rewards), 0)
 
 
-def _recursion(task: Tabular, candidate: Candidate, critic: np.ndarray, gamma: float) -> Recursion:
+def _recursion(task: Tabular, candidate: EstimatorSpec, critic: np.ndarray, gamma: float) -> Recursion:
     reward, value, later, score = (
         task.rewards[:, None],
         critic[task.sources, None],

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from policygrad.diagnostics.measure import candidates as listed
-from policygrad.diagnostics.measure.candidates import Candidate
+from policygrad.diagnostics.measure.candidates import EstimatorSpec
 from policygrad.diagnostics.measure.exact import exact_scores, true_values
-from policygrad.diagnostics.measure.meter import MIN_EPISODES, Estimate, Score, reach
+from policygrad.diagnostics.measure.moments import MIN_EPISODES, Estimate, Score, half_width
 from policygrad.diagnostics.measure.sampled import Scores, sample
 from policygrad.diagnostics.measure.tabular import SampledTabular, Tabular
 from policygrad.errors import BadInput
@@ -30,7 +30,7 @@ def measure_task(path: Path, episodes: int | None, seed: int, batch_episodes: fl
         "true_critic": values[:-1].tolist(),
         "true_critic_estimators": with_true_critic["estimators"],
         "gradient_of_undiscounted_return": scores.gammas[1].mean.tolist(),
-        "gradient_of_discounted_return": scores.estimators[Candidate("discounted")].mean.tolist(),
+        "gradient_of_discounted_return": scores.estimators[EstimatorSpec("discounted")].mean.tolist(),
     }
 
 
@@ -121,11 +121,11 @@ def _episodes_to_tell_apart(error: Estimate, best: Estimate, episodes: int | Non
     gap = abs(error.value - best.value)
     if error.replicates is None or episodes is None or gap <= 1e-5 * best.value:
         return None
-    doubt = reach(error.replicates - best.replicates)
+    doubt = half_width(error.replicates - best.replicates)
     return None if gap > doubt else int(float(f"{2 * episodes * (doubt / gap) ** 2:.2g}"))  # twice, for 80% power
 
 
-def _notes(scores: Scores, rows: list[dict[str, Any]], best: Candidate) -> list[str]:
+def _notes(scores: Scores, rows: list[dict[str, Any]], best: EstimatorSpec) -> list[str]:
     notes = []
     if close := [f"{row['label']} ({n:,})" for row in rows if (n := row["episodes_to_tell_apart"])]:
         notes.append(

@@ -7,12 +7,12 @@ import numpy as np
 
 from policygrad import estimators
 from policygrad.diagnostics.measure import candidates as listed
-from policygrad.diagnostics.measure.candidates import Candidate
-from policygrad.diagnostics.measure.meter import Estimate, Meter, Score
+from policygrad.diagnostics.measure.candidates import EstimatorSpec
+from policygrad.diagnostics.measure.moments import Estimate, GradientMoments, Score
 from policygrad.rollout import Rollout
 
 
-class Subject(Protocol):
+class GradientSource(Protocol):
     """A frozen policy and critic in their environment."""
 
     gamma: float
@@ -32,7 +32,7 @@ class Subject(Protocol):
 
 
 class Scores(NamedTuple):
-    estimators: dict[Candidate, Score]
+    estimators: dict[EstimatorSpec, Score]
     gammas: dict[float, Score]
     signal: Estimate
     """The squared length of the target."""
@@ -41,22 +41,22 @@ class Scores(NamedTuple):
     truncated_share: float = 0.0
 
 
-def sample(subject: Subject, candidates: list[Candidate], trust_theory: bool = True) -> Scores:
+def sample(source: GradientSource, candidates: list[EstimatorSpec], trust_theory: bool = True) -> Scores:
     """With `trust_theory`, an estimator that is known to share the target's mean is given no bias."""
-    gammas = listed.gammas(subject.gamma)
+    gammas = listed.gammas(source.gamma)
     # With the baseline, the target's mean comes at a far lower variance.
-    by_estimator = Meter(len(candidates), subject.size, candidates.index(Candidate("baseline")))
-    by_gamma = Meter(len(gammas), subject.size, gammas.index(1))
+    by_estimator = GradientMoments(len(candidates), source.size, candidates.index(EstimatorSpec("baseline")))
+    by_gamma = GradientMoments(len(gammas), source.size, gammas.index(1))
     steps = truncated = 0
-    for episodes in subject.waves():
-        values, later = subject.values(episodes)
-        weights = [listed.weights(candidate, episodes, values, later, subject.gamma) for candidate in candidates]
+    for episodes in source.waves():
+        values, later = source.values(episodes)
+        weights = [listed.weights(candidate, episodes, values, later, source.gamma) for candidate in candidates]
         weights += [
             estimators.reward_to_go(episodes.rewards, episodes.terminated, episodes.truncated, gamma)
-            - subject.time_baseline(gamma, len(values))
+            - source.time_baseline(gamma, len(values))
             for gamma in gammas
         ]
-        for gradients in subject.gradients(episodes, np.array(weights) * episodes.valid):
+        for gradients in source.gradients(episodes, np.array(weights) * episodes.valid):
             by_estimator.add(gradients[:, : len(candidates)])
             by_gamma.add(gradients[:, len(candidates) :])
         steps += int(episodes.valid.sum())

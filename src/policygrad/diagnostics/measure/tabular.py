@@ -1,4 +1,4 @@
-"""A small tabular task with a softmax policy: read from a file, and sampled like any other subject."""
+"""A small tabular task with a softmax policy: read from a file, and sampled as a run is."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,25 +1,25 @@
-"""The checks, root causes first. A check is a function of a `Lab`: its name is the id, and its docstring the title."""
+"""The checks, root causes first. A check's name is the finding's id, and its docstring is the title."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from policygrad.diagnostics.audit.checks.actions import action_ignored
-from policygrad.diagnostics.audit.checks.clock import timeout_as_termination
-from policygrad.diagnostics.audit.checks.hidden import hidden_state
+from policygrad.diagnostics.audit.checks.hidden_state import hidden_state
 from policygrad.diagnostics.audit.checks.incentives import finishing_costs, quitting_pays
 from policygrad.diagnostics.audit.checks.observations import frozen_observation, outside_space
-from policygrad.diagnostics.audit.checks.replay import incomplete_reset, shared_state, unseeded
+from policygrad.diagnostics.audit.checks.reproducibility import incomplete_reset, shared_state, unseeded
 from policygrad.diagnostics.audit.checks.rewards import cumulative_reward, reward_ignores_actions
-from policygrad.diagnostics.audit.checks.variety import same_episode
-from policygrad.diagnostics.audit.findings import Symptom
-from policygrad.diagnostics.audit.lab import Lab
+from policygrad.diagnostics.audit.checks.same_episode import same_episode
+from policygrad.diagnostics.audit.checks.time_limit import timeout_as_termination
+from policygrad.diagnostics.audit.context import AuditContext
+from policygrad.diagnostics.audit.findings import CheckResult
 
 
 class Check(NamedTuple):
-    run: Callable[[Lab], Symptom | None]
+    run: Callable[[AuditContext], CheckResult | None]
     share: float
     """The most that it may spend of the budget that is left."""
-    echoes: tuple[str, ...] = ()
+    distorts: tuple[str, ...] = ()
     """Later checks that this fault would set off or spoil. They are left out once it is found."""
     explains_crashes: bool = False
 

@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policygrad.diagnostics.doctor.facts import Facts
-from policygrad.diagnostics.doctor.symptom import Symptom
+from policygrad.diagnostics.doctor.finding import Symptom
+from policygrad.diagnostics.doctor.run_stats import RunStats
 
 SUCCESS = "is_success"
 REWRITE_REWARD = "Look for a term of the reward that pays for something other than the goal, and remove or shrink it."
 
 
-def incomplete_reset(facts: Facts) -> Symptom | None:
+def incomplete_reset(run: RunStats) -> Symptom | None:
     """An episode depends on the ones before it"""
-    facts.require_rewards()
-    lengths = facts.history["episode_length"]
+    run.require_rewards()
+    lengths = run.history["episode_length"]
     known = lengths[np.isfinite(lengths)]
     if len(known) < 4 or known[1:].max() > 1 or known[0] <= 1:
         return None
@@ -29,11 +29,11 @@ def incomplete_reset(facts: Facts) -> Symptom | None:
     )
 
 
-def same_episode(facts: Facts) -> Symptom | None:
+def same_episode(run: RunStats) -> Symptom | None:
     """Every seed gives the same episode"""
-    facts.require_rewards()
-    scores = facts.summary.get("evaluation", {})
-    if "same_episode" in facts.audit.get("checked", ()) or facts.audit.get("stock") or scores.get("episodes", 0) < 5:
+    run.require_rewards()
+    scores = run.summary.get("evaluation", {})
+    if "same_episode" in run.audit.get("checked", ()) or run.audit.get("stock") or scores.get("episodes", 0) < 5:
         return None
     # Different episodes may well reach one round score, as where each is played perfectly.
     if scores["greedy_std"] > 1e-12 * abs(scores["greedy"]) or math.isclose(
@@ -48,13 +48,13 @@ def same_episode(facts: Facts) -> Symptom | None:
     )
 
 
-def quitting_pays(facts: Facts) -> Symptom | None:
+def quitting_pays(run: RunStats) -> Symptom | None:
     """The policy has learned to fail early"""
-    facts.require_rewards()
-    lengths = facts.stretches("episode_length", 40)
-    if len(lengths) < 4 or f"info/{SUCCESS}" not in facts.history or not facts.beats_random:
+    run.require_rewards()
+    lengths = run.binned("episode_length", 40)
+    if len(lengths) < 4 or f"info/{SUCCESS}" not in run.history or not run.beats_random:
         return None
-    first, last, success = lengths[0], lengths[-3:].mean(), facts.stretches(f"info/{SUCCESS}")[-2:].mean()
+    first, last, success = lengths[0], lengths[-3:].mean(), run.binned(f"info/{SUCCESS}")[-2:].mean()
     if last > first / 2 or success > 0.3:
         return None
     return Symptom(
@@ -63,7 +63,7 @@ def quitting_pays(facts: Facts) -> Symptom | None:
     )
 
 
-class Standing(NamedTuple):
+class Performance(NamedTuple):
     """How one policy did on the reward, and on a figure that says what is really wanted."""
 
     who: str
@@ -71,65 +71,65 @@ class Standing(NamedTuple):
     figure: float
 
 
-def reward_misleads(facts: Facts) -> Symptom | None:
+def reward_misleads(run: RunStats) -> Symptom | None:
     """The reward pays for something other than the goal"""
-    facts.require_rewards()
-    best_by = facts.settings.get("best_by", "return")
+    run.require_rewards()
+    best_by = run.settings.get("best_by", "return")
     goals = {SUCCESS: 1} | ({best_by.partition("/")[2]: -1 if best_by[0] == "-" else 1} if "/" in best_by else {})
     for name, sign in reversed(goals.items()):
-        if pair := _overtaken_in_training(facts, name, sign) or _overtaken_at_the_end(facts, name, sign):
+        if pair := _overtaken_in_training(run, name, sign) or _overtaken_at_the_end(run, name, sign):
             other, last = pair
             return Symptom(
                 f"The policy earns {last.earned:,.4g}, more than the {other.earned:,.4g} of {other.who}. Yet it does "
                 f"worse on {name}: {last.figure:,.3g} against {other.figure:,.3g}.",
                 fix=REWRITE_REWARD,
             )
-    return _paid_without_success(facts)
+    return _paid_without_success(run)
 
 
-def _overtaken_in_training(facts: Facts, name: str, sign: int) -> tuple[Standing, Standing] | None:
-    (steps, series), returns = facts.history.curve(f"info/{name}", 20), facts.history.curve("return", 20)
+def _overtaken_in_training(run: RunStats, name: str, sign: int) -> tuple[Performance, Performance] | None:
+    (steps, series), returns = run.history.curve(f"info/{name}", 20), run.history.curve("return", 20)
     if len(series) < 8:
         return None
     earned, late = np.interp(steps, *returns), slice(-len(series) // 4, None)
-    last = Standing("", earned[late].mean(), series[late].mean())
+    last = Performance("", earned[late].mean(), series[late].mean())
     noise = max(np.median(abs(np.diff(series))), series[late].std())
     if name == SUCCESS:
-        noise = max(noise, 0.5 / math.sqrt(facts.history.episode_counts().sum() / len(series)) / 2, 0.02)
-    poorer = np.flatnonzero(earned < last.earned - 2 * facts.curve_noise)
+        noise = max(noise, 0.5 / math.sqrt(run.history.episode_counts().sum() / len(series)) / 2, 0.02)
+    poorer = np.flatnonzero(earned < last.earned - 2 * run.curve_noise)
     if not len(poorer):
         return None
     at = poorer[np.argmax(sign * series[poorer])]
     if sign * (series[at] - last.figure) <= max(4 * noise, 0.1 * np.ptp(series)):
         return None
-    return Standing(f"the one near step {float(f'{steps[at]:.2g}'):,.0f}", earned[at], series[at]), last
+    return Performance(f"the one near step {float(f'{steps[at]:.2g}'):,.0f}", earned[at], series[at]), last
 
 
-def _overtaken_at_the_end(facts: Facts, name: str, sign: int) -> tuple[Standing, Standing] | None:
+def _overtaken_at_the_end(run: RunStats, name: str, sign: int) -> tuple[Performance, Performance] | None:
     """Against the other policies that played the closing episodes."""
-    scores = facts.summary.get("evaluation", {})
+    scores = run.summary.get("evaluation", {})
     for key, who in {"controller": "the controller", "random": "a random one"}.items():
         if name not in scores.get("info", {}) or name not in scores.get(f"{key}_info", {}):
             continue
-        other = Standing(who, scores[key], scores[f"{key}_info"][name])
-        last = Standing("", scores["greedy"], scores["info"][name])
+        other = Performance(who, scores[key], scores[f"{key}_info"][name])
+        last = Performance("", scores["greedy"], scores["info"][name])
         # The figure's own spread is not recorded, so a clear gap is asked of it.
         margin = (
             1.4 / math.sqrt(scores["episodes"]) if name == SUCCESS else 0.3 * max(abs(other.figure), abs(last.figure))
         )
-        if last.earned - other.earned > 2 * facts.error("greedy") and sign * (other.figure - last.figure) > margin:
+        if last.earned - other.earned > 2 * run.error("greedy") and sign * (other.figure - last.figure) > margin:
             return other, last
     return None
 
 
-def _paid_without_success(facts: Facts) -> Symptom | None:
-    success = facts.stretches(f"info/{SUCCESS}")
-    if len(success) < 8 or not facts.beats_random or facts.rise or facts.gain < facts.scores["random_std"]:
+def _paid_without_success(run: RunStats) -> Symptom | None:
+    success = run.binned(f"info/{SUCCESS}")
+    if len(success) < 8 or not run.beats_random or run.rise or run.gain < run.scores["random_std"]:
         return None
-    if (share := success[-3:].mean()) > 0.2 or facts.success > 0.3:
+    if (share := success[-3:].mean()) > 0.2 or run.success > 0.3:
         return None
     return Symptom(
-        f"The return rose from {facts.scores['random']:,.4g} to {facts.curve[-1]:,.4g} and levelled off, yet "
+        f"The return rose from {run.scores['random']:,.4g} to {run.curve[-1]:,.4g} and levelled off, yet "
         f"{share:.0%} of episodes succeed. It is paid without reaching the goal: either that pays better, or "
         "something keeps it from the goal.",
         faint=True,
@@ -137,11 +137,11 @@ def _paid_without_success(facts: Facts) -> Symptom | None:
     )
 
 
-def overfitting(facts: Facts) -> Symptom | None:
+def overfitting(run: RunStats) -> Symptom | None:
     """The policy is fitted to its training episodes"""
-    facts.require_rewards()
-    seen, unseen = facts.summary.get("evaluation"), facts.summary.get("held_out")
-    if not (seen and unseen and facts.beats_random):
+    run.require_rewards()
+    seen, unseen = run.summary.get("evaluation"), run.summary.get("held_out")
+    if not (seen and unseen and run.beats_random):
         return None
     # A held-out task may simply pay less, and then a random policy or the controller earns less there too.
     gap, gain = seen["greedy"] - unseen["greedy"], seen["greedy"] - seen["random"]
@@ -176,13 +176,13 @@ def overfitting(facts: Facts) -> Symptom | None:
     return None
 
 
-def seldom_succeeds(facts: Facts) -> Symptom | None:
+def seldom_succeeds(run: RunStats) -> Symptom | None:
     """Most episodes fail"""
-    facts.require_rewards()
-    if not facts.success < 0.5 or facts.rise or not facts.beats_random:
+    run.require_rewards()
+    if not run.success < 0.5 or run.rise or not run.beats_random:
         return None
     return Symptom(
-        f"The return has levelled off, and {facts.success:.0%} of {facts.scores['episodes']} greedy episodes succeed.",
+        f"The return has levelled off, and {run.success:.0%} of {run.scores['episodes']} greedy episodes succeed.",
         problem=False,
         fix="If more can succeed, check that the observation shows the goal, and that the reward leads to it.",
     )

@@ -1,8 +1,9 @@
-"""A look inside an environment, to name what lies behind a fault. Nothing here changes it."""
+"""Reads an environment's attributes and random generators, to name what lies behind a fault. It changes nothing."""
 
 import enum
 import inspect
 import itertools
+import random
 import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -11,10 +12,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from policygrad.diagnostics.audit import fingerprints
+from policygrad.envs.generators import libraries
 
 DEPTH, WIDTH, MOST = 3, 64, 3000
 ENGINES = ("Box2D", "mujoco", "dm_control", "pybullet", "pymunk")
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 Values = dict[str, Any]
 
 
@@ -30,11 +32,33 @@ def shared_values(env: Any) -> Values:
 
 def held_generators(env: Any) -> dict[str, Any]:
     found = _walk_all(itertools.chain(_own(env), _shared(env)))
-    return {name.replace("_np_random", "np_random"): it for name, it in found if isinstance(it, fingerprints.KINDS)}
+    return {name.replace("_np_random", "np_random"): it for name, it in found if isinstance(it, GENERATORS)}
 
 
 def generator_states(env: Any) -> dict[str, int]:
-    return {name: fingerprints.state_of(generator) for name, generator in held_generators(env).items()}
+    return {name: state_of(generator) for name, generator in held_generators(env).items()}
+
+
+def all_generator_states(env: Any) -> dict[str, int]:
+    """With those of the global generators."""
+    others = {name: _fingerprint(library.get_state()) for name, library in libraries().items()}
+    return generator_states(env) | {"np.random": state_of(np.random)} | others
+
+
+def state_of(generator: Any) -> int:
+    """A fingerprint, which changes with every draw."""
+    if isinstance(generator, random.Random):
+        return 0 if isinstance(generator, random.SystemRandom) else _fingerprint(generator.getstate())
+    is_legacy = not isinstance(generator, np.random.Generator)
+    return _fingerprint(generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state)
+
+
+def is_unused(generator: Any) -> bool:
+    """Whether it is known that nothing has been drawn since it was seeded."""
+    if not isinstance(generator, np.random.Generator):
+        return False
+    bits: Any = generator.bit_generator
+    return _fingerprint(type(bits)(bits.seed_seq).state) == state_of(generator)
 
 
 def holds_an_engine(env: Any) -> bool:
@@ -46,6 +70,14 @@ def changed(first: Values, second: Values) -> list[str]:
     """The least nested names come first."""
     names = [name for name in first | second if repr(first.get(name)) != repr(second.get(name))]
     return sorted(names, key=lambda name: name.count(".") + name.count("[") + name.count("("))
+
+
+def _fingerprint(state: Any) -> int:
+    if isinstance(state, dict):
+        return hash(tuple(map(_fingerprint, state.values())))
+    if isinstance(state, tuple):  # Python's ends with a cached normal draw, or with None
+        return hash(state[1])
+    return hash(state.tobytes() if isinstance(state, np.ndarray) else state)
 
 
 def _own(env: Any) -> Iterator[tuple[str, Any]]:
@@ -73,7 +105,7 @@ def _layers(env: Any) -> list[Any]:
 
 
 def _values(roots: Iterable[tuple[str, Any]]) -> Values:
-    return {name: value for name, value in _walk_all(roots) if not isinstance(value, fingerprints.KINDS)}
+    return {name: value for name, value in _walk_all(roots) if not isinstance(value, GENERATORS)}
 
 
 def _walk_all(roots: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
@@ -82,7 +114,7 @@ def _walk_all(roots: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
 
 
 def _walk(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, (int, float, str, *fingerprints.KINDS)) and not isinstance(value, np.generic):
+    if isinstance(value, (int, float, str, *GENERATORS)) and not isinstance(value, np.generic):
         yield name, value
     elif isinstance(value, enum.Enum):
         yield name, value.name

@@ -1,4 +1,4 @@
-"""What the checks work with: the bench, ways to act at random, and the episodes that they all look at."""
+"""What a check is given: a survey of random episodes that all checks share, and the means to play more."""
 
 import contextlib
 import functools
@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from policygrad.diagnostics.audit.bench import Bench, Crash
 from policygrad.diagnostics.audit.budget import OutOfBudget
 from policygrad.diagnostics.audit.episodes import Episode
 from policygrad.diagnostics.audit.findings import CannotCheck
+from policygrad.diagnostics.audit.player import Crash, EpisodePlayer
 
 T = TypeVar("T")
 # How long an action is held, and how much of a range is used. Held actions travel far, and gentle ones last long.
@@ -20,9 +20,10 @@ PER_SEED = 3
 MOST_EPISODES, LONGEST = 3000, 2000
 
 
-class Lab:
-    def __init__(self, bench: Bench, seed: int) -> None:
-        self.bench, self.budget, self.features, self.controls = bench, bench.budget, bench.features, bench.controls
+class AuditContext:
+    def __init__(self, player: EpisodePlayer, seed: int) -> None:
+        self.player, self.budget = player, player.budget
+        self.features, self.action_columns = player.features, player.action_columns
         self.rng = np.random.default_rng(seed)
         self.seeds = itertools.count(10_000 * (seed % 100_000))
         self.groups: list[list[Episode]] = []
@@ -33,10 +34,10 @@ class Lab:
 
     def survey(self, share: float) -> None:
         """The first episodes are short, since they must tell how slow a step is."""
-        longest = min(self.bench.subject.limit or LONGEST, LONGEST)
+        longest = min(self.player.factory.limit or LONGEST, LONGEST)
         try:
             with contextlib.suppress(OutOfBudget):
-                self.bench.play(next(self.seeds), self.plan(1))
+                self.player.play(next(self.seeds), self.random_plan(1))
                 self.budget.start_clock()  # the first step may compile, or load data
                 self.budget.allot(share)
                 self._play_group([min(longest, 3)] * PER_SEED)
@@ -48,18 +49,14 @@ class Lab:
             self.crash = crash
         self.groups = [group for group in self.groups if group]
 
-    def plan(self, steps: int, style: int | None = None) -> np.ndarray:
-        """Random actions, `[step, control]`."""
+    def random_plan(self, steps: int, style: int | None = None) -> np.ndarray:
+        """Random actions, `[step, column]`."""
         hold, reach = STYLES[self.rng.integers(len(STYLES)) if style is None else style % len(STYLES)]
-        shares = self.rng.random((steps + 1, len(self.controls.each)))
-        shares = np.where(self.controls.discrete, shares, 0.5 + reach * (shares - 0.5))
-        return self.controls.spread(shares[np.cumsum(self.rng.random(steps) < 1 / hold)])
+        shares = self.rng.random((steps + 1, len(self.action_columns.each)))
+        shares = np.where(self.action_columns.discrete, shares, 0.5 + reach * (shares - 0.5))
+        return self.action_columns.from_shares(shares[np.cumsum(self.rng.random(steps) < 1 / hold)])
 
-    def branch(self, episode: Episode, step: int, steps: int) -> Episode:
-        """The episode's first actions up to `step`, then random ones, for `steps` in all."""
-        return self.bench.play(episode.seed, np.concatenate([episode.actions[:step], self.plan(steps - step)]))
-
-    def once(self, experiment: Callable[["Lab"], T]) -> T:
+    def once(self, experiment: Callable[["AuditContext"], T]) -> T:
         """The result of an experiment that several checks need."""
         if experiment not in self._results:
             self._results[experiment] = experiment(self)
@@ -78,7 +75,7 @@ class Lab:
                     yield a, b, steps
 
     @functools.cached_property
-    def steered(self) -> np.ndarray:
+    def controllable(self) -> np.ndarray:
         """For each feature, whether actions change it."""
         differs = [(a.observations[: n + 1] != b.observations[: n + 1]).any(0) for a, b, n in self.pairs()]
         return np.any([np.zeros(len(self.features.names), bool), *differs], axis=0)
@@ -89,14 +86,14 @@ class Lab:
         return np.any([(e.observations != e.observations[0]).any(0) for e in self.episodes], axis=0)
 
     @functools.cached_property
-    def timed(self) -> np.ndarray:
+    def clock_like(self) -> np.ndarray:
         """For each feature, whether it moves with the number of the step and nothing else."""
         longest = max(self.episodes, key=len).observations
         same = [(e.observations == longest[: len(e) + 1]).all(0) for e in self.episodes]
         return self.moving & np.all(same, axis=0)
 
     @functools.cached_property
-    def reward_spread(self) -> float:
+    def reward_std(self) -> float:
         """The standard deviation of a step's reward, without true ends if the rest varies."""
         running = np.concatenate([episode.running_rewards for episode in self.episodes])
         every = np.concatenate([episode.rewards for episode in self.episodes])
@@ -111,6 +108,10 @@ class Lab:
         """Whether there is a goal that random actions never met, so that a part of the task is unseen."""
         return self.reports_success and not any(episode.success for episode in self.episodes)
 
+    @property
+    def longest(self) -> int:
+        return max(map(len, self.episodes))
+
     def require_seeds(self, count: int) -> None:
         if len(self.groups) < count:
             raise CannotCheck("the budget allowed too few episodes")
@@ -119,4 +120,4 @@ class Lab:
         seed, first_style = next(self.seeds), PER_SEED * len(self.groups)
         self.groups.append([])
         for style, steps in enumerate(lengths, first_style):
-            self.groups[-1].append(self.bench.play(seed, self.plan(steps, style)))
+            self.groups[-1].append(self.player.play(seed, self.random_plan(steps, style)))

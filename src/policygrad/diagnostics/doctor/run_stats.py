@@ -1,5 +1,6 @@
 """What a run did, in the scale-free terms that the rules judge by."""
 
+import enum
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,18 +13,27 @@ from policygrad.runs.scores import FEWEST_FOR_A_VERDICT, half_width
 from policygrad.settings import Traits
 
 CURVE_POINTS, FEW_UPDATES = 10, 12
-FEW_STEPS = 3000  # for an algorithm whose updates are many and small
+FEW_STEPS = 3000
 
 
 class Missing(Exception):
     """A rule needs something that the run did not record."""
 
 
+class Family(enum.Flag):
+    """How an algorithm learns, which decides the rules that apply to it."""
+
+    POLICY_GRADIENT = enum.auto()
+    Q_LEARNING = enum.auto()
+    Q_CRITICS = enum.auto()
+    """An actor follows critics that learn from replay, as in SAC."""
+
+
 @dataclass
-class Facts:
+class RunStats:
     history: History
     settings: dict[str, Any]
-    """Under policygrad's names, as far as they are known."""
+    """Those that have an effect on the run, under policygrad's names, as far as they are known."""
     summary: dict[str, Any]
     action_size: int = 1
     ours: bool = True
@@ -47,7 +57,7 @@ class Facts:
         part = part[np.isfinite(part)]
         return float(np.quantile(part, quantile)) if part.size else math.nan
 
-    def stretches(self, name: str, points: int = CURVE_POINTS) -> np.ndarray:
+    def binned(self, name: str, points: int = CURVE_POINTS) -> np.ndarray:
         """A metric's means over equal parts of the run. Empty if it was not logged."""
         return self.history.curve(name, points)[1]
 
@@ -58,26 +68,27 @@ class Facts:
             raise Missing(name)
         return float(np.mean([float(part) for part in str(value).split(":")[-2:]]))
 
-    def is_off(self, name: str) -> bool:
-        """Whether a switch is off, or not known to be on."""
-        return not self.settings.get(name)
-
-    @property
-    def on_policy(self) -> bool:
-        return self.traits is None or self.traits.on_policy
+    def is_on(self, name: str) -> bool:
+        return bool(self.settings.get(name))
 
     def uses(self, name: str) -> bool:
         """Whether the algorithm has a setting. One that is not known is taken to have the usual ones."""
         return name in self.traits.uses if self.traits else name != "max_kl"
 
-    def has(self, switch: str) -> bool:
-        """Whether the algorithm has a switch, and it is on."""
-        return self.uses(switch) and not self.is_off(switch)
-
     @property
     def has_q_critics(self) -> bool:
-        """Whether an actor follows critics that learn from replay, as in SAC."""
-        return not self.on_policy and self.uses("actor_every")
+        return self.traits is not None and "actor_every" in self.traits.uses
+
+    @property
+    def family(self) -> Family:
+        if self.traits is None or self.traits.on_policy:
+            return Family.POLICY_GRADIENT
+        return Family.Q_CRITICS if self.has_q_critics else Family.Q_LEARNING
+
+    @property
+    def starts_fresh(self) -> bool:
+        """Small steps from a trained policy may well be meant."""
+        return not (self.is_on("start_from") or self.is_on("imitate"))
 
     @property
     def horizon(self) -> float:
@@ -88,19 +99,17 @@ class Facts:
         return self.settings.get("memory", "none") != "none"
 
     @property
-    def memory_cure(self) -> dict[str, str]:
-        """Empty where it has memory, or cannot be given any."""
-        if self.has_memory or not self.ours or self.settings.get("start_from"):
-            return {}
-        return {} if self.has("hindsight") else {"memory": "gru" if self.on_policy else "stack:4"}
-
-    @property
     def updates(self) -> int:
         return self.history.updates
 
     @property
     def steps(self) -> int:
         return int(self.summary.get("steps") or self.series("steps")[-1])
+
+    @property
+    def episode_length(self) -> float:
+        """Infinite if no episode has ended."""
+        return self.typical("episode_length") if "episode_length" in self.history else math.inf
 
     @property
     def continuous(self) -> bool:
@@ -120,21 +129,11 @@ class Facts:
 
     @property
     def began_narrow(self) -> bool:
-        return "spread" in self.history and self.randomness[0] < 0.08 and not self.settings.get("start_from")
-
-    @cached_property
-    def kl(self) -> np.ndarray:
-        """The KL adds up over an action's entries, and learning bears more of it with more of them."""
-        return np.maximum(self.series("kl"), 0) / math.sqrt(self.action_size)
+        return "spread" in self.history and self.randomness[0] < 0.08 and not self.is_on("start_from")
 
     @cached_property
     def return_size(self) -> np.ndarray:
         return np.hypot(self.series("return_to_go_mean"), self.series("return_to_go_std"))
-
-    @cached_property
-    def critic_offset(self) -> np.ndarray:
-        """How far the returns lie above the critic on average, as a share of their size."""
-        return (self.series("return_to_go_mean") - self.series("value_mean")) / self.return_size
 
     @cached_property
     def critic_range(self) -> np.ndarray:
@@ -152,7 +151,7 @@ class Facts:
     @cached_property
     def weight_size(self) -> float:
         """The spread of the weights that the policy loss sees."""
-        if not self.is_off("normalize_advantages"):
+        if self.is_on("normalize_advantages"):
             return 1.0
         unit = self.series("reward_unit") if "reward_unit" in self.history else 1
         return self.typical(self.series("advantage_std") / unit)
@@ -199,8 +198,8 @@ class Facts:
         return {"random": first[0], "random_std": early, "episodes": count, **late_scores}
 
     def _return_spread(self, start: float, end: float) -> float:
-        """Among the episodes of a part of the run. A short update holds one at most, so there it is among updates."""
-        if not self.has_q_critics:
+        """Among the episodes of a part of the run. Where an update seldom holds two, it is among updates."""
+        if "return_std" not in self.history or self.history.episode_counts().sum() >= 2 * self.updates:
             return self.typical(self.history["return_std"], start, end)
         returns = self.history["return"][int(start * len(self.history)) : math.ceil(end * len(self.history))]
         return float(np.nanstd(returns)) if np.isfinite(returns).sum() >= 3 else math.nan
@@ -225,14 +224,14 @@ class Facts:
         if self.gain > 3 * (self.curve_noise if math.isnan(error) else error):
             return True
         start = self.curve[0]
-        if self.has_q_critics and "return" in self.history:  # the warm-up's wide noise may score far below random
+        if self.is_on("warmup_steps") and "return" in self.history:  # its wide noise may score far below random
             start = max(start, self.scores["random"])
         climb = self.curve[-max(len(self.curve) // 3, 1) :].mean() - start
         return bool(climb > 4 * self.curve_noise and climb > 0 and not climb < 0.2 * self.scores["random_std"])
 
     @property
     def is_brief(self) -> bool:
-        return self.steps < FEW_STEPS if self.has_q_critics else self.updates <= FEW_UPDATES
+        return self.updates <= FEW_UPDATES or self.steps < FEW_STEPS
 
     @property
     def flat_at_chance(self) -> bool:
@@ -265,10 +264,8 @@ class Facts:
     @cached_property
     def fall(self) -> float:
         """The share of its best gain that the run has lost again, where that is more than noise."""
-        peak, start = (
-            self.curve.max(),
-            min(self.curve[0], self.scores["random"] if "return" in self.history else math.inf),
-        )
+        peak = self.curve.max()
+        start = min(self.curve[0], self.scores["random"] if "return" in self.history else math.inf)
         lost = peak - self.curve[-1]
         return float(lost / max(peak - start, lost)) if lost > 4 * self.curve_noise and lost > 0 else 0.0
 

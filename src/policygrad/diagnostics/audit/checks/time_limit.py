@@ -6,17 +6,17 @@ import numpy as np
 
 from policygrad.diagnostics.audit import regression
 from policygrad.diagnostics.audit.budget import OutOfBudget
+from policygrad.diagnostics.audit.context import AuditContext
 from policygrad.diagnostics.audit.episodes import Episode
-from policygrad.diagnostics.audit.findings import CannotCheck, Symptom
-from policygrad.diagnostics.audit.lab import Lab
+from policygrad.diagnostics.audit.findings import CannotCheck, CheckResult
 
 FEWEST, BRIEF = 3, 20
 FIX = "Return the time limit as `truncated`, with `terminated` False. If it is part of the task, show the time left."
 
 
-def timeout_as_termination(lab: Lab) -> Symptom | None:
+def timeout_as_termination(ctx: AuditContext) -> CheckResult | None:
     """A clock that the policy cannot see is reported as `terminated`."""
-    episodes = lab.episodes + _long_episodes(lab)
+    episodes = ctx.episodes + _long_episodes(ctx)
     limit = max(map(len, episodes))
     longest = [episode for episode in episodes if len(episode) == limit]
     if not any(episode.ended for episode in longest):
@@ -25,30 +25,34 @@ def timeout_as_termination(lab: Lab) -> Symptom | None:
         return None
     if len({episode.actions.tobytes() for episode in longest}) < FEWEST or not _is_sudden(episodes, limit):
         return None
-    if _shows_the_time(lab, episodes, limit):
+    if _shows_the_time(ctx, episodes, limit):
         return None
     evidence = (
         f"All {len(longest)} episodes that lasted {limit} steps ended there with `terminated`, whatever the seed and "
         f"the actions, as after `reset(seed={longest[0].seed})`. No feature tells that this end is near, so the "
         "critic learns that ordinary states are sometimes worth nothing."
     )
-    if lab.features.has_image:
-        return Symptom(f"{evidence} The picture may show it.", FIX, problem=False)
-    if limit <= BRIEF and not lab.steered.any():
-        return Symptom(f"{evidence} It does little harm here, where no action changes the state.", FIX, problem=False)
-    return Symptom(evidence, FIX)
+    if ctx.features.has_image:
+        return CheckResult(f"{evidence} The picture may show it.", FIX, problem=False)
+    if limit <= BRIEF and not ctx.controllable.any():
+        return CheckResult(
+            f"{evidence} It does little harm here, where no action changes the state.", FIX, problem=False
+        )
+    return CheckResult(evidence, FIX)
 
 
-def _long_episodes(lab: Lab) -> list[Episode]:
+def _long_episodes(ctx: AuditContext) -> list[Episode]:
     """Where the survey cut episodes short, a few that may run to their end."""
-    cut = [episode for episode in lab.episodes if not episode.ended and len(episode) == lab.horizon]
+    cut = [episode for episode in ctx.episodes if not episode.ended and len(episode) == ctx.horizon]
     episodes: list[Episode] = []
-    steps = min(lab.budget.room() // FEWEST - 1, 20_000)
-    if steps <= lab.horizon or (lab.bench.subject.limit or 0) > steps:
+    steps = min(ctx.budget.room() // FEWEST - 1, 20_000)
+    if steps <= ctx.horizon or (ctx.player.factory.limit or 0) > steps:
         return episodes
     with contextlib.suppress(OutOfBudget):
         for episode in cut[:FEWEST]:
-            episodes.append(lab.bench.play(episode.seed, np.resize(episode.actions, (steps, len(lab.controls.each)))))
+            episodes.append(
+                ctx.player.play(episode.seed, np.resize(episode.actions, (steps, len(ctx.action_columns.each))))
+            )
             if not episodes[-1].terminated:
                 break
     return episodes
@@ -64,7 +68,7 @@ def _is_sudden(episodes: list[Episode], limit: int) -> bool:
     return bool(hazard < 0.25 and hazard ** (np.sum(lengths == limit) - 1) < 1e-4)
 
 
-def _shows_the_time(lab: Lab, episodes: list[Episode], limit: int) -> bool:
+def _shows_the_time(ctx: AuditContext, episodes: list[Episode], limit: int) -> bool:
     full = np.array([episode.observations for episode in episodes if len(episode) == limit][:200])
     margin = max(1, limit // 10)
     early, last = full[:, : limit - margin], full[:, limit - 1]
@@ -73,10 +77,10 @@ def _shows_the_time(lab: Lab, episodes: list[Episode], limit: int) -> bool:
     is_exact = np.ptp(last, axis=0) <= 0.1 * np.ptp(full, axis=(0, 1))
     if (stands_out & is_exact).any():
         return True
-    dials = [column for column in np.flatnonzero(lab.timed) if _is_regular(full[0, :, column])]
+    dials = [column for column in np.flatnonzero(ctx.clock_like) if _is_regular(full[0, :, column])]
     if dials and not np.isclose(early[0][:, dials], last[0, dials], atol=1e-5).all(1).any():
         return True
-    return _counts_steps(lab, full[:, :limit, lab.moving])
+    return _counts_steps(ctx, full[:, :limit, ctx.moving])
 
 
 def _is_regular(values: np.ndarray) -> bool:
@@ -87,7 +91,7 @@ def _is_regular(values: np.ndarray) -> bool:
     return bool(abs(values[2:] - past @ np.linalg.lstsq(past, values[2:])[0]).max() < 1e-4 * np.ptp(values))
 
 
-def _counts_steps(lab: Lab, observations: np.ndarray) -> bool:
+def _counts_steps(ctx: AuditContext, observations: np.ndarray) -> bool:
     """Whether a sum of features gives the step, as the filled cells of a board do."""
     count, limit, _ = observations.shape
     rows = observations.reshape(count * limit, -1)[:8000]

@@ -1,4 +1,4 @@
-"""All that an audit knows of an environment beforehand."""
+"""How an audit makes copies of an environment, and what it knows of it beforehand."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -17,7 +17,7 @@ from policygrad.settings import Settings
 
 
 @dataclass(frozen=True)
-class Subject:
+class EnvFactory:
     name: str
     make: Callable[[], Any]
     limit: int | None = None
@@ -30,7 +30,7 @@ class Subject:
     """The seconds after which a step counts as hung."""
 
     @classmethod
-    def of(cls, task: Task) -> "Subject":
+    def of(cls, task: Task) -> "EnvFactory":
         """Raises BadInput for a vector environment that cannot be audited."""
         if task.num_envs:
             with globals_kept():
@@ -38,7 +38,7 @@ class Subject:
         return cls(task.name, task.make, task.limit, task.copyable or task.is_jax, pure=task.is_jax)
 
     @classmethod
-    def open(cls, env: Any, env_args: Mapping[str, Any] | None, max_episode_steps: int | None) -> "Subject":
+    def open(cls, env: Any, env_args: Mapping[str, Any] | None, max_episode_steps: int | None) -> "EnvFactory":
         settings = Settings().changed(env_args=env_args or {}, max_episode_steps=max_episode_steps)
         with globals_kept():
             return cls.of(Task.open(Source.of(env), settings))

@@ -36,7 +36,7 @@ class Score(NamedTuple):
     mean: np.ndarray
 
 
-class Meter:
+class GradientMoments:
     """Scores each of several estimators against one of them, the `reference`."""
 
     def __init__(self, estimators: int, size: int, reference: int) -> None:
@@ -82,7 +82,9 @@ class Meter:
         own = products[0] - 2 * slope * products[1] + slope**2 * reference_products[0]
         across = _squared_length(counts, sums - slope * reference_sums, own)
         along = overlap / np.sqrt(np.maximum([signal.value, *signal.replicates], signal.low))
-        corners = [_cosine(along[0] + side * reach(along[1:]), squared) for side in (-1, 1) for squared in across[1:3]]
+        corners = [
+            _cosine(along[0] + side * half_width(along[1:]), squared) for side in (-1, 1) for squared in across[1:3]
+        ]
         cosine = _cosine(along[0], across.value) if min(corners) * max(corners) > 0 else math.nan
         return Score(bias, variance, Estimate(cosine, min(corners), max(corners)), mean)
 
@@ -91,7 +93,7 @@ class Meter:
         return self._counts[used], self._sums[used, index], self._products[used, :, index].T
 
 
-def reach(replicates: np.ndarray) -> float:
+def half_width(replicates: np.ndarray) -> float:
     """Half the width of a jackknife 95% interval."""
     return t_quantile(len(replicates) - 1, LEVEL) * math.sqrt((len(replicates) - 1) * replicates.var())
 
@@ -113,7 +115,7 @@ def _positive(values: np.ndarray) -> Estimate:
     """A variance is skewed, so its interval is built for its logarithm, and reaches further up than down."""
     if values[0] <= 0:
         return Estimate(0.0, 0.0, 0.0, np.zeros(len(values) - 1))
-    relative = min(reach(values[1:]) / values[0], 3)
+    relative = min(half_width(values[1:]) / values[0], 3)
     return Estimate(
         values[0], values[0] * math.exp(-relative), values[0] * math.exp(relative + relative**2), values[1:]
     )

@@ -1,10 +1,10 @@
-"""What a diagnosis rests on: how the policy stands against random, and what was checked."""
+"""The closing lines of a diagnosis: how the policy stands against random, and what was checked."""
 
 import math
 from typing import Any
 
 from policygrad import stats
-from policygrad.diagnostics.doctor.rules import RULES
+from policygrad.diagnostics.doctor.rules import RULE_IDS
 from policygrad.runs import scores
 from policygrad.runs.groups import Group
 
@@ -17,20 +17,20 @@ def standing(group: Group) -> str:
     gains = [evaluation["greedy"] - evaluation["random"] for evaluation in evaluations]
     if len(gains) > 1:
         gain, low, _ = stats.mean_interval(gains)
-        reach, over = gain - low, f"{len(gains)} seeds"
+        margin, over = gain - low, f"{len(gains)} seeds"
     else:
         (gain,), (only,) = gains, evaluations
-        reach, over = scores.half_width(only, "greedy", "random"), f"{only['episodes']} episodes"
-    if math.isnan(reach):
+        margin, over = scores.half_width(only, "greedy", "random"), f"{only['episodes']} episodes"
+    if math.isnan(margin):
         return f"In one episode, the greedy policy earned {gain:+,.4g} more than a random one."
     return (
         f"The greedy policy earns {scores.number(abs(gain))} {'more' if gain >= 0 else 'less'} than a random one (95% "
-        f"interval {gain - reach:+,.4g} to {gain + reach:+,.4g}, over {over})."
+        f"interval {gain - margin:+,.4g} to {gain + margin:+,.4g}, over {over})."
     )
 
 
 def coverage(audit: dict[str, Any], unjudged: dict[str, str], is_ours: bool) -> str:
-    rules = f"Checked: {len(RULES) - len(unjudged)} of {len(RULES)} rules on the training"
+    rules = f"Checked: {len(RULE_IDS) - len(unjudged)} of {len(RULE_IDS)} rules on the training"
     if audit.get("stock"):
         return f"{rules}. The environment is one of Gymnasium's own, unchanged."
     if not audit.get("checked"):
