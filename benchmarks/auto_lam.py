@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from benchmarks.common import INVENTORY, WORK, Batch, own_task, publish, short, table
+from benchmarks.common import INVENTORY, WORK, Batch, own_task, short, table
 from policygrad import stats
 from policygrad.runs.groups import Group
 
@@ -52,4 +52,4 @@ def main() -> None:
         rows.append([short(env), kind, f"{steps // 1000}k", *(f"{m:.2f}" for m in means[-1]), verdict, f"{chosen:.2f}"])
     rows.append(["**mean**", "", "", *(f"**{mean:.3f}**" for mean in np.mean(means, axis=0)), "", ""])
     header = ["task", "kind", "steps", *map(str, lams), "auto against 0.95", "auto's mean lambda"]
-    publish("measure.md", "auto-lam", table(header, rows))
+    print(table(header, rows))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.common import WORK, Batch, publish, table
+from benchmarks.common import WORK, Batch, table
 from benchmarks.doctor import SEEDS, Harmed, examine_tasks
 from benchmarks.faults import FAULTS, TUNING, planted
 from policygrad.runs.groups import Group
@@ -42,7 +42,7 @@ def main() -> None:
         for (symptom, name, cure), cases in zip(CURES, trials)
     ]
     header = ["symptom", "planted", "harmed runs", "folklore's cure", "wins back", "the doctor's wins back"]
-    publish("doctor.md", "folklore", table(header, rows))
+    print(table(header, rows))
 
 
 def _won_back(cases: list[tuple[Harmed, Group | None]]) -> str:

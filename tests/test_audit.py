@@ -132,7 +132,7 @@ def test_episodes_that_never_end():
 
 
 @pytest.mark.parametrize(
-    ("kind", "words"), [(awkward_envs.NanReward, "reward is nan"), (awkward_envs.OldGymApi, "old Gym API")]
+    ("kind", "words"), [(awkward_envs.NanReward, "reward holds nan"), (awkward_envs.OldGymApi, "old Gym API")]
 )
 def test_a_failing_task_is_an_error_but_not_before_training(kind, words):
     with pytest.raises(policygrad.EnvironmentFault, match=words):
@@ -151,7 +151,7 @@ class BuildsItsCache(reported.Lamp):
         if not Path("cache").exists():
             with Path("cache").open("w") as cache:
                 for row in range(20):
-                    time.sleep(0.1)
+                    time.sleep(0.06)
                     cache.write(f"{row}\n")
         return super().reset(**arguments)
 

@@ -17,8 +17,8 @@ import policygrad
 from benchmarks import doctor as benchmark
 from benchmarks import faults
 from policygrad.cli import analysis, experiments, policies, training
-from policygrad.diagnostics.doctor.facts import Facts
-from policygrad.diagnostics.doctor.rules import RULES, exploration, outcomes, scales, task
+from policygrad.diagnostics.doctor.rules import RULE_IDS, exploration, outcomes, scales, task
+from policygrad.diagnostics.doctor.run_stats import RunStats
 from policygrad.runs import sharing
 from policygrad.runs.history import History
 
@@ -123,9 +123,16 @@ def test_a_finding_shows_once_in_training_and_its_command_cures_it(caplog):
     assert "policygrad doctor 'my run'" in summary
     first = json.loads(command("doctor", "my run", "--json"))["findings"][0]
     assert (first["id"], first["severity"], first["change"]) == ("step_too_large", "problem", {"actor_lr": 0.001})
+    assert first["faint"] is False
     cured = json.loads(command(*shlex.split(first["command"])[1:], "--json"))
     assert cured["evaluation"]["greedy"] > 450
     assert policygrad.diagnose(cured["run"]).all_clear == "Nothing wrong."
+
+
+def test_a_run_that_blew_up_is_told_so():
+    with pytest.raises(policygrad.RunFailed):
+        policygrad.train("CartPole-v1", critic_lr=1e30, out="run")
+    assert "numbers_explode" in ids("run")
 
 
 def test_a_run_too_short_to_count_an_episode_is_not_blamed_on_the_reward():
@@ -192,9 +199,9 @@ def test_a_reward_that_never_comes():
     assert (first.id, first.severity) == ("no_reward", "problem")
 
 
-def facts(summary=None, **columns):
+def run_stats(summary=None, **columns):
     rows = [{"steps": 100 * (i + 1), **{name: float(values[i]) for name, values in columns.items()}} for i in range(40)]
-    return Facts(History(rows), {}, summary or {})
+    return RunStats(History(rows), {}, summary or {})
 
 
 RISE, FLAT = np.linspace(0, 100, 10).tolist(), np.ones(40)
@@ -236,10 +243,10 @@ def scored(greedy, **info):
     ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_rules_are_pure_functions_of_the_metrics(rule, sick, well):
-    assert rule(facts(**sick))
-    assert not rule(facts(**well))
+    assert rule(run_stats(**sick))
+    assert not rule(run_stats(**well))
 
 
 def test_every_rule_has_an_entry_in_the_docs():
     page = (TESTS.parent / "docs/doctor.md").read_text()
-    assert [name for name in [*(rule.__name__ for rule in RULES), "seed_noise"] if f"| `{name}` |" not in page] == []
+    assert [name for name in [*RULE_IDS, "seed_noise"] if f"| `{name}` |" not in page] == []

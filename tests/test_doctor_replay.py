@@ -13,11 +13,9 @@ from cases.shapes import Pinpoint
 
 import policygrad
 from benchmarks.replay_tasks import Balance
-from policygrad.diagnostics.doctor.advice import advise
 from policygrad.diagnostics.doctor.live import Watch
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.history import History
-from policygrad.settings import Settings
 from policygrad.training.planning.plan import Plan
 
 SMALL = {"algo": "sac", "hidden": (32, 32), "minibatch_size": 64, "eval_episodes": 5}
@@ -165,10 +163,36 @@ def test_no_rule_offers_a_setting_that_the_algorithm_does_not_use(algo, env):
     assert len(offered) > 6
     assert [name for name in offered if run.why_unused(name)] == []
 
-    everything = dict.fromkeys(Settings.model_fields, 7)
-    for name in Settings.model_fields:  # whatever a rule may come to ask for
-        change, _ = advise(run, {name: 7}, everything)
-        assert not any(map(run.why_unused, change))
+
+def as_ones_own(run, without=()):
+    """The same run, by an algorithm in a file that does not exist, and that has fewer settings."""
+    traits = run.info["traits"] | {"uses": sorted(run.traits.uses - set(without))}
+    (run.path / "run.json").write_text(json.dumps(run.info | {"traits": traits}))
+    (run.path / "settings.json").write_text(json.dumps(run.recorded_settings | {"algo": "mine.py:Mine"}))
+    return RunFolder(run.path)
+
+
+@pytest.mark.parametrize(
+    ("algo", "settings", "metrics", "cause"),
+    [
+        ("ppo", {"actor_lr": 0.5}, {"kl": 2}, "step_too_large"),
+        ("reinforce", {"actor_lr": 0.5}, {"kl": 2}, "step_too_large"),
+        ("sac", {"critic_lr": 1e-6}, {}, "critic_lags"),
+    ],
+)
+def test_an_algorithm_of_ones_own_gets_the_advice_of_the_one_that_it_varies(algo, settings, metrics, cause):
+    run = given(settings, metrics, algo=algo)
+    built_in, own = findings(run)[0], findings(as_ones_own(run))[0]
+    assert (own.id, own.change) == (cause, built_in.change)
+
+
+@pytest.mark.parametrize("algo", ["ppo", "sac"])
+def test_an_algorithm_with_no_optional_setting_or_metric_gets_the_general_rules(algo):
+    optional = dict.fromkeys(PLAIN.keys() - {"return", "return_std", "episodes", "episode_length"})
+    run = given({"gamma": 0.1, "actor_lr": 0.5}, optional | {"reward_event_rate": 0.02}, algo=algo)
+    diagnosis = policygrad.diagnose(as_ones_own(run, without=run.traits.uses - {"actor_every"}).path)
+    assert (diagnosis.findings[0].id, diagnosis.findings[0].change) == ("short_horizon", {"gamma": 0.99})
+    assert "step_too_large" in diagnosis.unjudged
 
 
 @pytest.mark.parametrize("algo", ["ppo", "reinforce", "sac"])

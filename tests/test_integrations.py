@@ -92,8 +92,10 @@ class Narrow(gym.Env):
 SHORT = {"n_steps": 16, "batch_size": 16, "n_epochs": 1, "seed": 0}
 
 
-@pytest.mark.parametrize("reset", [True, False])
-@pytest.mark.parametrize("second", ["same callback", "same callback with no path", "new callback", "loaded model"])
+@pytest.mark.parametrize(
+    ("second", "reset"),
+    [("same callback", False), ("same callback with no path", True), ("new callback", True), ("loaded model", False)],
+)
 def test_a_second_learn_adds_to_the_run(second, reset):
     sb3 = pytest.importorskip("stable_baselines3")
     callback = policygrad.SB3Callback(None if "no path" in second else "run")

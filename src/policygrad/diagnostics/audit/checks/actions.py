@@ -14,7 +14,7 @@ from policygrad.diagnostics.audit.episodes import Episode
 from policygrad.diagnostics.audit.findings import CannotCheck, CheckResult
 
 INTERVALS, MOST_PAIRED = 16, 8
-HUGE, BISECTIONS = 1e5, 70
+HUGE = 1e5
 BRIEF = (2, 8, 16)
 # Swaps without an effect that it takes to show a fault. A choice that mostly does nothing, such as "open the door",
 # may act in rare states only.
@@ -113,7 +113,7 @@ def _range(ctx: AuditContext, index: int) -> CheckResult | None:
     low, high = widest.values
     evidence = f"{column.name} = {low:.4g} does the same as {high:.4g}, and as values between: {widest.describe()}."
     extent = f"About {share:.0%} of its range, [{column.low:.4g}, {column.high:.4g}], is flat like this."
-    fix = _tighter_bounds(ctx, index) or f"{FIX} If a clip is meant, set the bounds in `action_space` to it."
+    fix = f"{FIX} If a clip is meant, set the bounds in `action_space` to it: a new policy explores the whole range."
     return CheckResult(f"{evidence} {extent}", fix, problem=enough and share > 0.6)
 
 
@@ -126,34 +126,6 @@ def _placeholder_bounds(column: ActionColumn) -> CheckResult | None:
         "A new policy explores the whole range, so it hardly ever tries a small value."
     )
     return CheckResult(evidence, "Set the bounds in `action_space` to the values that are of use.", problem=False)
-
-
-def _tighter_bounds(ctx: AuditContext, index: int) -> str | None:
-    """The cure, where only a stretch within the range acts."""
-    column = ctx.action_columns.each[index]
-
-    def alike(first: float, second: float) -> bool:
-        return Swap(ctx, index, first, second).alike(*BRIEF[:2])
-
-    def edge(bound: float, inside: float) -> float:
-        """The innermost value that acts as the bound does."""
-        outside, start = bound, inside
-        for _ in range(BISECTIONS):
-            if abs(outside - inside) < 0.002 * abs(outside - start):
-                break
-            middle = (outside + inside) / 2
-            outside, inside = (middle, inside) if alike(bound, middle) else (outside, middle)
-        return outside if inside != start else start
-
-    with contextlib.suppress(OutOfBudget):
-        centre = float(np.clip(0, column.low, column.high))
-        ends = [centre if alike(bound, centre) else edge(bound, centre) for bound in (column.low, column.high)]
-        if column.bounded and 0 < ends[1] - ends[0] < 0.4 * (column.high - column.low):
-            return (
-                f"Set the bounds in `action_space` to about [{ends[0]:.2g}, {ends[1]:.2g}], where {column.name} acts, "
-                "or scale it in `step`. A new policy explores the whole declared range."
-            )
-    return None
 
 
 def _choices(ctx: AuditContext, index: int) -> CheckResult | None:

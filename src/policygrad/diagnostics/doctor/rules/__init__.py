@@ -46,7 +46,7 @@ RULES = (
     Rule(task.quitting_pays),
     Rule(task.reward_misleads),
     Rule(replay.no_hindsight),
-    Rule(replay.long_warmup, REPLAY, Phase.EARLY),
+    Rule(replay.long_warmup, Q_CRITICS, Phase.EARLY),
     Rule(replay.too_few_gradient_steps, REPLAY, Phase.EARLY),
     Rule(step_size.actor_starved, ~Q_CRITICS, Phase.EARLY),
     Rule(scales.observation_scale, ANY, Phase.EARLY),

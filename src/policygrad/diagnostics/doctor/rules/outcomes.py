@@ -2,11 +2,7 @@
 
 import math
 
-from policygrad.diagnostics.doctor.cures import (
-    more_steps,
-    smaller_steps,
-    with_memory,
-)
+from policygrad.diagnostics.doctor.cures import more_steps, smaller_steps, with_memory
 from policygrad.diagnostics.doctor.finding import Symptom
 from policygrad.diagnostics.doctor.run_stats import FEW_STEPS, Missing, RunStats
 

@@ -8,14 +8,7 @@ import math
 
 import numpy as np
 
-from policygrad.diagnostics.doctor.cures import (
-    critic_rate,
-    default,
-    graded,
-    higher,
-    lower,
-    restored,
-)
+from policygrad.diagnostics.doctor.cures import critic_rate, default, graded, higher, lower, restored
 from policygrad.diagnostics.doctor.finding import Symptom
 from policygrad.diagnostics.doctor.rules.replay import SHORT_ACTOR_REACH, actor_reach, critic_reach
 from policygrad.diagnostics.doctor.rules.step_size import looser_clip

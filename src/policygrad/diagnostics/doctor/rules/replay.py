@@ -5,14 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from policygrad.diagnostics.doctor.cures import (
-    critic_rate,
-    default,
-    defaults,
-    graded,
-    lower,
-    restored,
-)
+from policygrad.diagnostics.doctor.cures import critic_rate, default, defaults, graded, lower, restored
 from policygrad.diagnostics.doctor.finding import Symptom
 from policygrad.diagnostics.doctor.run_stats import Family, RunStats
 

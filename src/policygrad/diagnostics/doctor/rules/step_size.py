@@ -4,10 +4,7 @@ import math
 
 import numpy as np
 
-from policygrad.diagnostics.doctor.cures import (
-    larger_steps,
-    smaller_steps,
-)
+from policygrad.diagnostics.doctor.cures import larger_steps, smaller_steps
 from policygrad.diagnostics.doctor.finding import Symptom
 from policygrad.diagnostics.doctor.run_stats import Family, RunStats
 
