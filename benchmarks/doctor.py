@@ -94,15 +94,14 @@ def main() -> None:
 def score(mark: str, tasks: Sequence[Task], faults: Sequence[Fault], seeds: range, algos: Sequence[str]) -> None:
     harmed, alarms = examine_tasks(tasks, faults, seeds, algos, WORK / "doctor")
 
-    def counts(fault: Fault | None) -> list[str]:
-        cases = [case for case in harmed if fault in (None, case.fault)]
+    def counts(cases: list[Harmed]) -> list[str]:
         totals = sum(case.named for case in cases), sum(case.won_back for case in cases)
-        return [str(len(cases)), *(str(n) if fault else f"**{n} ({n / len(cases):.0%})**" for n in totals)]
+        return [str(len(cases)), *(f"{n} ({n / max(len(cases), 1):.0%})" for n in totals)]
 
     for case in (case for case in harmed if not case.named):
         print(f"{short(case.task.env)}, {case.fault.name}: {case.finding.id if case.finding else 'no finding'}")
-    rows = [[f.name, " or ".join(f"`{cause}`" for cause in f.cause.split()), *counts(f)] for f in faults]
-    rows.append(["**all**", "", *counts(None)])
+    header = ["harmed runs", "named", "won back"]
+    print(table(["planted", *header], [[f.name, *counts([c for c in harmed if c.fault == f])] for f in faults]))
     names = ", ".join(short(task.env) for task in tasks)
-    text = table(["planted", "right finding", "harmed", "named", "won back"], rows)
-    publish("doctor.md", mark, f"{text}\nOn {names}. {sum(alarms)} of {len(alarms)} healthy runs got a problem.\n")
+    row = [names, len(faults), *counts(harmed), f"{sum(alarms)} of {len(alarms)}"]
+    publish("doctor.md", mark, table(["planted in", "kinds of fault", *header, "healthy runs with a problem"], [row]))

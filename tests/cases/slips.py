@@ -188,13 +188,6 @@ class DeskWithADefaultSeed(Desk):
         return super().reset(seed=seed)
 
 
-class DeskServesOneQueue(Desk):
-    finding = "action_ignored"
-
-    def serve(self, action):
-        self.queues[0] -= bool(action and self.queues[0])
-
-
 class DeskShowsOneQueue(Desk):
     observation_space, finding = spaces.Box(0, 12, (1,)), "hidden_state"
 

@@ -38,8 +38,9 @@ class ObservationColumns:
         parts = []
         for leaf in self._leaves:
             try:
-                values = np.asarray(leaf.pick(observation))
-                leaf.check_shape(values.shape)
+                values = np.asarray(leaf.pick(observation) if leaf.path else observation)
+                if values.shape != leaf.shape:
+                    leaf.check_shape(values.shape)
             except (BadInput, ValueError) as error:
                 raise WrongShape(str(error)) from None
             values = values.ravel()
@@ -62,19 +63,18 @@ class ActionColumns:
     def __init__(self, space: spaces.Space) -> None:
         self._spec = ActionSpec(space)
         self.each: list[ActionColumn] = []
-        self._parts: list[tuple[Any, slice]] = []
+        decoders = []
         for leaf in self._spec.leaves:
             start = len(self.each)
             self.each += map(ActionColumn, _names("action", leaf.path, leaf.shape), *_action_fields(leaf))
-            self._parts.append((leaf.space, slice(start, len(self.each))))
+            decoders.append(_decoder(leaf.space, slice(start, len(self.each))))
+        self._decoders = tree.build(space, iter(decoders))  # once, since walking a space is slow
         _, self.low, self.high, self.discrete, self._whole, _ = map(np.array, zip(*self.each))
-        self._mask_rows = np.cumsum(self.discrete) - 1
+        self._mask_rows = (np.cumsum(self.discrete) - 1).tolist()
 
     def decode(self, row: np.ndarray) -> Any:
         """The action as the environment takes it."""
-        if not self._spec.is_tree:
-            return _member(self._spec.space, row)
-        return tree.build(self._spec.space, (_member(space, row[columns]) for space, columns in self._parts))
+        return _decoded(self._decoders, row)
 
     def from_shares(self, shares: np.ndarray) -> np.ndarray:
         """Rows of actions, from rows of numbers in [0, 1)."""
@@ -87,7 +87,9 @@ class ActionColumns:
 
         def read(observation: Any, info: Any) -> np.ndarray | None:
             mask = find(observation, info)
-            return None if mask is None or not self._spec.counts else masks.legal_choices(mask, self._spec)
+            if mask is None or not self._spec.counts:
+                return None
+            return masks.padded(np.asarray(masks.mask_flags(mask, self._spec), bool), self._spec)
 
         return read
 
@@ -141,5 +143,13 @@ def _action_fields(leaf: Any) -> tuple[np.ndarray, ...]:
     return np.broadcast_arrays(low, high, False, leaf.whole, leaf.bounded)
 
 
-def _member(space: Any, values: np.ndarray) -> Any:
-    return int(values[0]) if isinstance(space, spaces.Discrete) else values.astype(space.dtype).reshape(space.shape)
+def _decoder(space: Any, columns: slice) -> Callable[[np.ndarray], Any]:
+    if isinstance(space, spaces.Discrete):
+        return lambda row: int(row[columns.start])
+    return lambda row: row[columns].astype(space.dtype).reshape(space.shape)
+
+
+def _decoded(decoders: Any, row: np.ndarray) -> Any:
+    if isinstance(decoders, dict):
+        return {key: _decoded(part, row) for key, part in decoders.items()}
+    return tuple(_decoded(part, row) for part in decoders) if isinstance(decoders, tuple) else decoders(row)

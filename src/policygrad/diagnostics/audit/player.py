@@ -1,6 +1,7 @@
 """Plays episodes on one copy of the environment at a time, within the budget, by legal moves only."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -142,7 +143,7 @@ class EpisodePlayer:
             self.budget.env_steps += 1
             observation, reward, terminated, truncated, info = env.step(columns.decode(action))
             rows.append(read(observation))
-            rewards.append(checked_reward(reward))
+            rewards.append(reward if type(reward) is float and math.isfinite(reward) else checked_reward(reward))
             if isinstance(info, dict) and "is_success" in info:
                 success = bool(info["is_success"])
             truncated = truncated or step + 1 == self.factory.limit
