@@ -107,7 +107,8 @@ class RunFolder:
     def summary(self) -> dict[str, Any]:
         """How the run ended. Empty while it trains, and after a kill."""
         file = self.path / "summary.json"
-        return read_json(file) if file.exists() else {}
+        summary = read_json(file) if file.exists() else {}
+        return format_3.upgrade_summary(summary) if self._stored_format <= 3 else summary
 
     @property
     def is_finished(self) -> bool:

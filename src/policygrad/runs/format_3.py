@@ -21,6 +21,10 @@ def upgrade_settings(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | {"novelty_coef": 0.0} if settings.get("algo") in ("reinforce", "a2c", "trpo") else settings
 
 
+def upgrade_summary(summary: dict[str, Any]) -> dict[str, Any]:
+    return summary | {"non_finite": True} if "gave numbers that are not finite" in summary.get("error", "") else summary
+
+
 def upgrade_saved(saved: Saved) -> Saved:
     """A policy file needs no change."""
     tensors, header = saved

@@ -15,7 +15,7 @@ from policygrad.arrays import Array, Arrays
 from policygrad.collect.compiled import CompiledRunner
 from policygrad.collect.runner import Runner
 from policygrad.compilation.program import Program
-from policygrad.errors import RunFailed
+from policygrad.errors import NonFiniteUpdate
 from policygrad.rollout import Rollout
 from policygrad.settings import Settings
 from policygrad.spaces.masks import MASK
@@ -198,8 +198,8 @@ def _starting_state(plan: Plan, progress: Progress, first_rollout: Callable[[], 
     return state._replace(agent=warm_start.with_new_statistics(state.agent, plan.task.observations, first_rollout))
 
 
-def _not_finite(plan: Plan, progress: Progress) -> RunFailed:
-    return RunFailed(
+def _not_finite(plan: Plan, progress: Progress) -> NonFiniteUpdate:
+    return NonFiniteUpdate(
         f"Update {progress.updates + 1} on {plan.task.name}, at step {progress.steps:,}, gave numbers that are not "
         "finite, and was dropped. Lower the learning rates, and keep the normalisers on."
     )
