@@ -23,6 +23,7 @@ def measure(
     plot: Path | str | None = None,
     env: Any = None,
     network: Any = None,
+    algo: Any = None,
     force: bool = False,
 ) -> dict[str, Any]:
     """The bias and variance of each estimator, on a run or on a tabular task's file.
@@ -43,7 +44,7 @@ def measure(
         run = RunFolder(path)
         path, image = run.path, image or check_output(run.path / "measure.png", ".png", force=force)
         check_replaceable(path / "measure.json", "Move it.")
-        result = measure_run(run, episodes, seed, batch_episodes, step, env, network)
+        result = measure_run(run, episodes, seed, batch_episodes, step, env, network, algo)
         write_atomically(path / "measure.json", strict_json(result).encode())
     if image:
         from policygrad.report import bias_variance, plots

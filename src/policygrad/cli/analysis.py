@@ -55,6 +55,7 @@ def _measurement(result: dict[str, Any]) -> str:
 @click.option("--out", "plot", metavar="FILE.png", help="The plot. RUN/measure.png by default.")
 @options.env
 @click.option("--network", metavar="FILE.py:function", help="Where the run's own network is now, if it has moved.")
+@click.option("--algo", metavar="FILE.py:Class", help="The same for its own algorithm.")
 @options.force
 @options.prints(_measurement)
 def measure(**named: Any) -> dict[str, Any]:

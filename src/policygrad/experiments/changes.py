@@ -56,6 +56,8 @@ class Experiment:
 
     def add(self, changes: Mapping[str, Any], why: str) -> None:
         """Checks the changes, and trains nothing yet."""
+        if own := {name.removeprefix("algo."): x for name, x in changes.items() if name.startswith("algo.")}:
+            changes = {name: x for name, x in changes.items() if not name.startswith("algo.")} | {"algo_args": own}
         names = [canonical(name) for name in changes]
         plan = self.base.changed(dict(zip(names, changes.values())))
         typed = {name: getattr(plan.settings, name) for name in names}

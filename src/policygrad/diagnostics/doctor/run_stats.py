@@ -77,7 +77,7 @@ class RunStats:
 
     @property
     def has_q_critics(self) -> bool:
-        return self.traits is not None and "actor_every" in self.traits.uses
+        return self.traits is not None and self.traits.has_q_critics
 
     @property
     def family(self) -> Family:

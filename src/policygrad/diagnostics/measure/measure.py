@@ -42,8 +42,8 @@ def measure_run(
     step: int | None = None,
     env: Any = None,
     network: Any = None,
-    trust_theory: bool = True,
     algo: Any = None,
+    trust_theory: bool = True,
 ) -> dict[str, Any]:
     from policygrad.algorithms.building import build_algorithm
     from policygrad.collect.same_network import check_same_network
