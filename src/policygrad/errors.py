@@ -28,6 +28,11 @@ class RunFailed(PolicygradError, RuntimeError):
 class EnvironmentFault(RunFailed):
     """The environment broke its contract or raised an exception."""
 
+    def __init__(self, *args: object, at_first_step: bool = False) -> None:
+        super().__init__(*args)
+        self.at_first_step = at_first_step
+        """Whether it failed before it had completed one step."""
+
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C or SIGTERM arrived, and the work so far is saved."""

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from policygrad.arrays import HostArrays
-from policygrad.envs.adapters.gymnasium_vector import LockstepVectorEnv
-from policygrad.envs.vector import EpisodeEnd, TimeStep, VectorEnv
-from policygrad.evaluation.controller import Controller, acting_copies
+from policygrad.envs.vector import EpisodeEnd, TimeStep, VectorEnv, acting_copies
+from policygrad.evaluation.controller import Controller
 from policygrad.spaces.actions import CONTINUOUS, DISCRETE, ContinuousLeaf
 from policygrad.spaces.masks import MASK
 
-STEPS_PER_SHAKINESS = 1000
+STEPS_PER_NOISE_SCALE = 1000
 
 
 class Move(NamedTuple):
@@ -43,7 +42,7 @@ class Demonstrator:
         leaves = [leaf for leaf in self._actions.leaves if isinstance(leaf, ContinuousLeaf)]
         self._bounded = np.array([flag for leaf in leaves for flag in leaf.bounded])
         self._observations = envs.reset(rng.integers(2**31, size=envs.num_envs).tolist()).observations
-        self._turn, self._shakiness = 0, np.ones((envs.num_envs, 1))
+        self._turn, self._noise_scale = 0, np.ones((envs.num_envs, 1))
         self._whole: list[Move] = []
         """The episodes that have ended, one after another."""
         self._open: dict[int, list[Move]] = {}
@@ -78,15 +77,15 @@ class Demonstrator:
 
     def _step(self) -> None:
         envs, observations = self._envs, self._observations
-        active = range(envs.num_envs) if isinstance(envs, LockstepVectorEnv) else [self._turn]
+        active = range(envs.num_envs) if envs.steps_together else [self._turn]
         for env in sorted({*active} & {*acting_copies(envs)} - self._rules.keys()):
             self._rules[env], self._open[env] = self._controller.begin(), []
         wanted, seen = self._idle(), {env: _row(observations, env) for env in self._open}
         for env, moves in self._open.items():
             for name, rows in self._actions.encode([self._rules[env](observations, env)]).items():
                 wanted[name][env] = rows[0]
-            if len(moves) % STEPS_PER_SHAKINESS == 0:
-                self._shakiness[env] = self._rng.uniform(0, 2)
+            if len(moves) % STEPS_PER_NOISE_SCALE == 0:
+                self._noise_scale[env] = self._rng.uniform(0, 2)
         taken = self._disturbed(wanted, observations.get(MASK, self._actions.all_legal))
 
         self._observations, rewards, ends = envs.step(self._actions.members(taken), active)
@@ -108,14 +107,15 @@ class Demonstrator:
     def _disturbed(self, wanted: HostArrays, legal: np.ndarray) -> HostArrays:
         taken, rng = {}, self._rng
         if DISCRETE in wanted:
-            holds = rng.random(wanted[DISCRETE].shape) >= self._slip_chance * self._shakiness / len(
-                self._actions.counts
-            )
+            slip_chance = self._slip_chance * self._noise_scale / len(self._actions.counts)
+            holds = rng.random(wanted[DISCRETE].shape) >= slip_chance
             is_kept = (wanted[DISCRETE][..., None] == np.arange(self._actions.widest)) & holds[..., None]
             # A slip, or a choice that the mask forbids, becomes any legal one.
             taken[DISCRETE] = ((1 + rng.random(is_kept.shape) + is_kept) * legal).argmax(axis=2).astype(np.int32)
         if CONTINUOUS in wanted:
-            noisy = wanted[CONTINUOUS] + self._spread * self._shakiness * rng.standard_normal(wanted[CONTINUOUS].shape)
+            noisy = wanted[CONTINUOUS] + self._spread * self._noise_scale * rng.standard_normal(
+                wanted[CONTINUOUS].shape
+            )
             taken[CONTINUOUS] = np.where(self._bounded, noisy.clip(-1, 1), noisy).astype(np.float32)
         return taken
 
@@ -123,7 +123,7 @@ class Demonstrator:
 class Playback:
     """Moves as one environment that ignores its actions, so that a runner can add the policy's memory to them."""
 
-    num_envs = 1
+    num_envs, steps_together = 1, False
 
     def __init__(self, moves: Sequence[Move], after: HostArrays, all_legal: np.ndarray) -> None:
         seen = [*(move.seen for move in moves), after]

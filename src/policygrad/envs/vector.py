@@ -30,6 +30,8 @@ class TimeStep(NamedTuple):
 
 class VectorEnv(Protocol):
     num_envs: int
+    steps_together: bool
+    """Whether every copy steps at each call, also one that is not active. It is then a `LockstepVectorEnv`."""
 
     def reset(self, seeds: Sequence[int]) -> TimeStep:
         """Reset the first `len(seeds)` copies."""
@@ -37,7 +39,12 @@ class VectorEnv(Protocol):
     def step(self, actions: Sequence[Any], active: Sequence[int]) -> TimeStep:
         """Step the active copies, each by its entry of `actions`, and reset those whose episode ends.
 
-        A `LockstepVectorEnv` may reset a copy only at its next step. To play on past an end, mind its `resetting`.
+        Copies that step together may be reset only at their next step. To play on past an end, ask `acting_copies`.
         """
 
     def close(self) -> None: ...
+
+
+def acting_copies(envs: VectorEnv) -> list[int]:
+    """All but those that spend their next step on a reset."""
+    return np.flatnonzero(~getattr(envs, "resetting", np.zeros(envs.num_envs, bool))).tolist()

@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 
 from policygrad.arrays import HostArrays
-from policygrad.envs.adapters.gymnasium_vector import LockstepVectorEnv
 from policygrad.envs.generators import libraries
 from policygrad.envs.task import Task
-from policygrad.envs.vector import VectorEnv
 from policygrad.errors import BadInput, describe
 from policygrad.provenance.copying import held_by
 from policygrad.provenance.source import Source
@@ -22,7 +20,7 @@ from policygrad.spaces.actions import ActionLeaf, ContinuousLeaf, DiscreteLeaf
 from policygrad.spaces.masks import MASK
 
 OPENING_STEPS = 200
-GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+GENERATORS = np.random.Generator | np.random.RandomState | random.Random
 
 
 class ControllerFault(BadInput):
@@ -35,7 +33,7 @@ class Controller:
     def __init__(self, source: Source, task: Task) -> None:
         self.name, self._given = source.name, source.target
         self._observations, self.actions = task.observations, task.actions
-        self._shared = {id(each): copy.deepcopy(each) for each in self._generators()}
+        self._shared = {id(each): copy.deepcopy(each) for each in held_by(self._given, GENERATORS)}
         self._opening: list[tuple[HostArrays, Any]] | None = None
         """The first observations that a shared rule met, each with its answer."""
 
@@ -93,12 +91,9 @@ class Controller:
             reset()
         return rule
 
-    def _generators(self) -> list[Any]:
-        return [each for kind in GENERATORS for each in held_by(self._given, kind)]
-
     def _generator_states(self) -> bytes:
         states = [library.get_state() for library in libraries().values()]
-        return pickle.dumps([self._generators(), np.random.get_state(), states])
+        return pickle.dumps([held_by(self._given, GENERATORS), np.random.get_state(), states])
 
     def _checked(self, action: Any, leaf: ActionLeaf) -> Any:
         """One part of the action, in the type that a policy's would have."""
@@ -127,13 +122,6 @@ class Controller:
         return ControllerFault(
             f"The controller {self.name} returned {given:.80}, which is no action. Return a member of {space:.200}."
         )
-
-
-def acting_copies(envs: VectorEnv) -> list[int]:
-    """All but those that spend their next step on a reset."""
-    if isinstance(envs, LockstepVectorEnv):
-        return np.flatnonzero(~envs.resetting).tolist()
-    return list(range(envs.num_envs))
 
 
 def _has_parameter(function: Callable[..., Any], name: str) -> bool:

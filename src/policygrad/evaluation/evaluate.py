@@ -9,10 +9,9 @@ import numpy as np
 
 from policygrad import stats
 from policygrad.arrays import HostArrays
-from policygrad.envs.adapters.gymnasium_vector import LockstepVectorEnv
-from policygrad.envs.vector import VectorEnv
+from policygrad.envs.vector import VectorEnv, acting_copies
 from policygrad.errors import EnvironmentFault
-from policygrad.evaluation.controller import Controller, ControllerFault, acting_copies
+from policygrad.evaluation.controller import Controller, ControllerFault
 from policygrad.inference.policy import Policy
 from policygrad.metrics.episodes import mean_info
 from policygrad.settings import FIRST_EVAL_SEED
@@ -69,7 +68,7 @@ def reachable_limit(limit: int | None, run_steps: int) -> int | None:
 
 def envs_per_step(envs: VectorEnv) -> int:
     """The copies of a user's vector environment all step, also those that play no episode."""
-    return envs.num_envs if isinstance(envs, LockstepVectorEnv) else 1
+    return envs.num_envs if envs.steps_together else 1
 
 
 def players(policy: Policy, first_seed: int = FIRST_EVAL_SEED) -> dict[str, Player]:

@@ -13,7 +13,6 @@ import numpy as np
 from PIL import Image
 
 from policygrad.arrays import HostArrays
-from policygrad.envs.adapters.gymnasium_vector import LockstepVectorEnv
 from policygrad.envs.opening import open_vector_env
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput, describe
@@ -52,8 +51,7 @@ def record_video(task: Task, policy: Policy, seed: int, cap: int, timeout: float
 
 
 def _film(name: str, envs: Any, policy: Policy, seed: int, cap: int) -> tuple[bytes, float]:
-    is_batched = isinstance(envs, LockstepVectorEnv)
-    env = envs.env if is_batched else envs.envs[0]
+    env = envs.env if envs.steps_together else envs.envs[0]
     frames: list[Image.Image] = []
     act, seen, stride = policy_player(policy)(envs.num_envs), 0, 1
 
@@ -61,7 +59,7 @@ def _film(name: str, envs: Any, policy: Policy, seed: int, cap: int) -> tuple[by
         nonlocal seen, stride
         if seen % stride == 0:
             try:
-                pixels = env.render()[0] if is_batched else env.render()
+                pixels = env.render()[0] if envs.steps_together else env.render()
                 image = Image.fromarray(np.asarray(pixels, np.uint8)).convert("RGB")
             except Exception as error:
                 raise BadInput(f"Cannot film {name} ({describe(error)}). {_cure(error)}") from error

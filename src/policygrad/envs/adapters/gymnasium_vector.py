@@ -34,6 +34,8 @@ FINAL_OBSERVATION = "final_obs", "final_observation"
 class LockstepVectorEnv:
     """No copy can rest: one that is not active is stepped too, and what it does is not reported."""
 
+    steps_together = True
+
     def __init__(self, task: Task, env: Any, timeout: float) -> None:
         self.task, self.env, self.num_envs = task, env, int(env.num_envs)
         self.resetting = np.zeros(self.num_envs, bool)
@@ -98,7 +100,8 @@ class LockstepVectorEnv:
             except BaseException as error:
                 cause = faults.cause_of(error, self._watchdog)
                 moment = f"step {self._steps}" if self._steps else "its first reset"
-                raise EnvironmentFault(f"{self.task.name} failed at {moment}: {cause}.") from error
+                message = f"{self.task.name} failed at {moment}: {cause}."
+                raise EnvironmentFault(message, at_first_step=self._steps <= 1) from error
             finally:
                 self._watchdog.call = None
 

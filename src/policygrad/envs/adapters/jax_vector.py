@@ -97,6 +97,8 @@ class JaxEnvs:
 class JaxVectorEnv:
     """One compiled call steps every copy. Each has a generator of its own, so an episode follows from its seed."""
 
+    steps_together = False
+
     def __init__(self, task: Task, num_envs: int) -> None:
         self.task, self.num_envs, copies = task, num_envs, JaxEnvs.of(task)
         self._reset, self._step = (Program(method, copies, x64=wants_x64()) for method in (_reset_all, _step_all))

@@ -25,6 +25,8 @@ UNTOUCHED = contextlib.nullcontext()
 
 
 class SerialVectorEnv:
+    steps_together = False
+
     def __init__(self, task: Task, num_envs: int, timeout: float, first: int = 0, lent: Sequence[Any] = ()) -> None:
         """`first` is the number of the first copy, where these are one worker's share.
 
@@ -149,4 +151,7 @@ class SerialVectorEnv:
     def _fault(self, index: int, error: BaseException, when: str = "at") -> BaseException:
         cause = faults.cause_of(error, self._watchdog)
         moment = f"{when} step {self._steps[index]}" if self._steps[index] else "at its first reset"
-        return EnvironmentFault(f"{self.task.name} failed {moment} (copy {self._first + index}): {cause}.")
+        return EnvironmentFault(
+            f"{self.task.name} failed {moment} (copy {self._first + index}): {cause}.",
+            at_first_step=self._steps[index] <= (1 if when == "at" else 0),
+        )
