@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import json
 import shutil
 import subprocess
 import sys
@@ -18,15 +17,15 @@ from projects import TINY, project, task, write
 
 import policygrad
 from policygrad import BadInput
+from policygrad.provenance.source import Source
 
 
 def score(env, **settings):
     return policygrad.train(env, **TINY | settings).evaluation["greedy"]
 
 
-def identity(env, **settings):
-    run = policygrad.train(env, **TINY | settings)
-    return json.loads((run.path / "run.json").read_text())["env"]["sha256"]
+def identity(env):
+    return Source.of(env).identity().sha256
 
 
 def notebook(cell):
@@ -42,6 +41,10 @@ def notebook(cell):
         "class env(Plain):\n RATE = {}",
         "RATE = {}\ndef helper(): return RATE\nclass env(Plain):\n def pay(self, action): return helper()",
         "env = (lambda rate: lambda: gym.wrappers.TransformReward(Plain(), lambda r: rate))({})",
+        "class env(Plain):\n @property\n def rate(self): return {}",
+        "import functools\n@functools.cache\ndef rate(): return {}\nenv = lambda: Plain(rate())",
+        "import dataclasses\n@dataclasses.dataclass\nclass Rates:\n pay: int = {}\nenv = lambda: Plain(Rates().pay)",
+        "env = gym.make('CartPole-v1'); env.unwrapped.gravity = {}",
         "env = Plain(); env.table = dict(rates=[{}])",
         "name = ['Acrobot-v1', 'MountainCar-v0'][{} - 1]\nenv = lambda: gym.make(name, max_episode_steps=5)",
     ],
@@ -76,12 +79,16 @@ def test_an_edit_runs_and_shows_in_compare(code, edited, text):
     write("task.py", code)
     write("middle.py", "from params import PAY")
     runs = []
-    for pay in (1, 1, 2):
+    for pay in (1, 2):
         write(edited, text.format(pay))
         runs.append(policygrad.train("task.py:Task", **TINY))
-    assert [run.evaluation["greedy"] for run in runs] == [1, 1, 2]
-    assert not policygrad.compare(runs[0], runs[1])["settings"]
-    assert policygrad.compare(runs[0], runs[2])["settings"].keys() == {"env source"}
+    assert [run.evaluation["greedy"] for run in runs] == [1, 2]
+    assert policygrad.compare(*runs)["settings"].keys() == {"env source"}
+
+
+def test_a_file_that_is_written_again_unchanged_is_no_edit():
+    runs = [policygrad.train(project(), **TINY) for _ in range(2)]
+    assert not policygrad.compare(*runs)["settings"]
 
 
 def test_a_class_that_the_user_imported_follows_its_files(monkeypatch):
@@ -169,7 +176,7 @@ def test_a_file_imports_from_its_own_package(line, marked):
     write("envs/params.py", "PAY = 3")
     if marked:
         write("envs/__init__.py", "")
-    assert score("envs/room.py:Task") == score("envs.room:Task") == 3
+    assert [Source.of(address).target().step(0)[1] for address in ("envs/room.py:Task", "envs.room:Task")] == [3, 3]
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """A run folder alone runs no code of its sender's choosing, and the user's own runs need no flag."""
 
+import contextlib
 import hashlib
 import json
 import shutil
@@ -36,9 +37,16 @@ def as_format_1(run, address):
     edit(f"{run}/run.json", format=1, env={"name": address.rpartition(":")[2], "address": address, "sha256": digest})
 
 
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    with contextlib.chdir(folder := tmp_path_factory.mktemp("project")):
+        policygrad.train(project(), out="inbox/run", audit=False, **TINY)
+    return folder
+
+
 @pytest.fixture
-def run():
-    policygrad.train(project(), out="inbox/run", **TINY)
+def run(trained):
+    shutil.copytree(trained, ".", dirs_exist_ok=True)
     return "inbox/run"
 
 

@@ -6,10 +6,11 @@ import psutil
 import pytest
 from cases.awkward_envs import MaskedActions
 from helpers import CUE, TESTS, cli, gone, line_count, same_weights, start, wait_for
-from own_envs import Troubled
+from own_envs import Plain, Troubled
 from projects import TINY
 
 import policygrad
+from policygrad.envs.opening import open_vector_env
 from policygrad.training.planning.plan import Plan
 
 LICENSED = f"{TESTS}/own_envs.py:Licensed"
@@ -50,6 +51,20 @@ def test_workers_leave_when_the_trainer_is_killed():
     process.communicate()
     assert len(workers) == 2
     wait_for(lambda: all(map(gone, workers)), seconds=20)
+
+
+@pytest.mark.parametrize(("fails_at", "workers"), [(1, 0), (2, 0), (1, 1)])
+def test_a_fault_says_whether_any_step_was_completed(fails_at, workers):
+    class Breaks(Plain):
+        def pay(self, action):
+            return 1 / (self.steps - fails_at)
+
+    plan = Plan.new(Breaks, {"workers": workers})
+    with open_vector_env(plan.task, 1, plan.settings) as envs, pytest.raises(policygrad.EnvironmentFault) as fault:
+        envs.reset([0])
+        for _ in range(2):
+            envs.step([0], [0])
+    assert fault.value.at_first_step == (fails_at == 1)
 
 
 def seats():

@@ -60,7 +60,7 @@ class Child:
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
-            address = theirs.share(self.pid) if sys.platform == "win32" else theirs.fileno()
+            address = _address_of(theirs, self.pid)
         self._write(pickle.dumps(sys.path) + pickle.dumps((address, pickled_make, spin_seconds)))
 
     @property
@@ -122,7 +122,7 @@ def serve(pipe: IO[bytes]) -> None:
     os.dup2(2, 1)
     collect_garbage_seldom()
     address, pickled_make, spin_seconds = pickle.load(pipe)
-    channel = _Channel(socket.fromshare(address) if sys.platform == "win32" else socket.socket(fileno=address))
+    channel = _Channel(_socket_at(address))
     threading.Thread(target=_follow_parent, args=(pipe,), daemon=True).start()
     target = None
     with contextlib.suppress(KeyboardInterrupt):
@@ -139,6 +139,18 @@ def collect_garbage_seldom() -> None:
     """For a process of our own. Importing and tracing make many lasting objects, which Python would keep scanning."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # or it scans them all once more as it leaves
+
+
+def _address_of(end: socket.socket, pid: int) -> Any:
+    if sys.platform == "win32":
+        return end.share(pid)
+    return end.fileno()
+
+
+def _socket_at(address: Any) -> socket.socket:
+    if sys.platform == "win32":
+        return socket.fromshare(address)
+    return socket.socket(fileno=address)
 
 
 def _call(target: Any, request: bytes) -> Any:

@@ -11,10 +11,9 @@ from policygrad import runtime
 from policygrad.api.policies import load
 from policygrad.api.progress import Remark, is_watched, progress_bar, show_finding
 from policygrad.diagnostics.doctor.live import Watch
-from policygrad.envs.records import recorded_source
 from policygrad.errors import BadInput, RunFailed
 from policygrad.inference.policy import Policy
-from policygrad.provenance.addresses import check_arguments, is_own, run_around
+from policygrad.provenance.addresses import check_arguments, is_own, recorded_source, run_around
 from policygrad.provenance.named_code import BUILT_IN, SETTINGS
 from policygrad.report.curve import write_curve
 from policygrad.runs.folder import RunFolder, RunPath, is_run

@@ -113,9 +113,8 @@ class Demonstrator:
             # A slip, or a choice that the mask forbids, becomes any legal one.
             taken[DISCRETE] = ((1 + rng.random(is_kept.shape) + is_kept) * legal).argmax(axis=2).astype(np.int32)
         if CONTINUOUS in wanted:
-            noisy = wanted[CONTINUOUS] + self._spread * self._noise_scale * rng.standard_normal(
-                wanted[CONTINUOUS].shape
-            )
+            noise = self._spread * self._noise_scale * rng.standard_normal(wanted[CONTINUOUS].shape)
+            noisy = wanted[CONTINUOUS] + noise
             taken[CONTINUOUS] = np.where(self._bounded, noisy.clip(-1, 1), noisy).astype(np.float32)
         return taken
 

@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
-KNOWN_TO_KEEP_THEIR_OWN = ("gymnasium.envs.", "gymnasium.wrappers.common")
+from policygrad.envs.copying import layers
+
+NO_GLOBAL_RNG = ("gymnasium.envs.", "gymnasium.wrappers.common")
 
 
 class Library(NamedTuple):
@@ -106,11 +108,9 @@ class Generators:
             library = self._libraries[name] = libraries()[name]
             for states in self._states:
                 states[name] = library.get_state()  # until the first reset seeds it
-        layers = [env]
-        while hasattr(layers[-1], "unwrapped") and hasattr(layers[-1], "env"):
-            layers.append(layers[-1].env)
-        self.needs_turns = not all(type(layer).__module__.startswith(KNOWN_TO_KEEP_THEIR_OWN) for layer in layers)
-        methods = [method for layer in layers for kind in type(layer).__mro__ for method in vars(kind).values()]
+        wrappers = layers(env)
+        self.needs_turns = not all(type(layer).__module__.startswith(NO_GLOBAL_RNG) for layer in wrappers)
+        methods = [method for layer in wrappers for kind in type(layer).__mro__ for method in vars(kind).values()]
         namespaces = {id(names): names for method in methods if (names := getattr(method, "__globals__", None))}
         for value in (value for names in namespaces.values() for value in list(names.values())):
             if value is random or (

@@ -1,4 +1,4 @@
-"""The user's own figures: the numbers and flags in `info`."""
+"""The user's own metrics: the numbers and flags in `info`."""
 
 import contextlib
 import itertools
@@ -16,11 +16,11 @@ def info_metrics_of(info: Any) -> dict[str, float]:
     """Nested names are joined by dots. Whatever is no finite number, or lies past the limits, is left out."""
     info_metrics: dict[str, float] = {}
     with contextlib.suppress(Exception):  # a mapping of the user's may fail half way
-        info_metrics.update(itertools.islice(_figures(info, "", DEEPEST), MAX_INFO_METRICS))
+        info_metrics.update(itertools.islice(_metrics(info, "", DEEPEST), MAX_INFO_METRICS))
     return info_metrics
 
 
-def _figures(info: Any, prefix: str, depth: int) -> Iterator[tuple[str, float]]:
+def _metrics(info: Any, prefix: str, depth: int) -> Iterator[tuple[str, float]]:
     if not isinstance(info, Mapping) or not depth:
         return
     entries = [(f"{prefix}{key}", value) for key, value in itertools.islice(info.items(), MOST_KEYS_READ)]
@@ -28,7 +28,7 @@ def _figures(info: Any, prefix: str, depth: int) -> Iterator[tuple[str, float]]:
         if (number := _number(value)) is not None and len(name) <= LONGEST_NAME and name.isprintable():
             yield name, number
     for name, value in entries:  # after the top level, so that a large table cannot crowd that out
-        yield from _figures(value, f"{name}.", depth - 1)
+        yield from _metrics(value, f"{name}.", depth - 1)
 
 
 def _number(value: Any) -> float | None:

@@ -9,10 +9,10 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from policygrad.envs.adapters.gymnasium_vector import LockstepVectorEnv
 from policygrad.envs.adapters.serial import SerialVectorEnv
 from policygrad.envs.adapters.workers import SubprocessVectorEnv
+from policygrad.envs.copying import copy_env, copy_loses_changes
 from policygrad.envs.faults import NoSecondCopy
 from policygrad.envs.task import Task, close_quietly
 from policygrad.envs.vector import VectorEnv
-from policygrad.provenance.copying import copy_env, copy_loses_changes
 from policygrad.settings import Settings
 
 _in_use: set[int] = set()
@@ -50,7 +50,7 @@ def _adapted(task: Task, env: Any, timeout: float) -> VectorEnv:
 def gymnasium_vector_env(task: Task) -> Iterator[Any]:
     """The user's own object, so that its wrappers keep what they learn. While that is in use, a copy of it."""
     with task.reads:
-        env = task.source.make(task.arguments, original=True)
+        env = task.original()
     is_taken = id(env.unwrapped) in _in_use
     env = _copy(task.name, env) if is_taken else env
     _in_use.add(id(env.unwrapped))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from policygrad.envs.task import Task
-from policygrad.errors import BadInput, log
+from policygrad.errors import log
 from policygrad.provenance import source_files
 from policygrad.provenance.addresses import (
     Record,
@@ -16,12 +16,13 @@ from policygrad.provenance.addresses import (
     file_sha256,
     record_address,
     recorded_files,
-    resolve_environment,
+    recorded_source,
 )
-from policygrad.provenance.identity import TARGET, VERSIONS, strings
+from policygrad.provenance.identity import TARGET, VERSIONS
 from policygrad.provenance.importing import import_reads
 from policygrad.provenance.reads import Reads, files_named, read_again
 from policygrad.provenance.source import Source
+from policygrad.provenance.values import strings
 from policygrad.runs import inputs
 from policygrad.runs.files import writing
 from policygrad.runs.folder import RunFolder
@@ -41,20 +42,6 @@ def updated_record(run: RunFolder, task: Task) -> Record:
     both = hashlib.sha256(f"{old['sha256']} {new['sha256']}".encode()).hexdigest()
     is_kept = not new["address"] and is_recorded(run, task.source)
     return (old if is_kept else new) | {"sha256": both if environment_changed(run, task) else old["sha256"]}
-
-
-def recorded_source(record: Record, run: Path, arguments: dict[str, Any], option: str = "--env") -> Source:
-    """The environment that a record names, unless that could run a stranger's code."""
-    if record["address"] is None:
-        raise BadInput(
-            f"{record['name']} was passed as an object that no file or module names. Give it again, as {option} "
-            "FILE.py:Name or env=."
-        )
-    resolved = resolve_environment(record, run, arguments, option)
-    try:
-        return Source.of(*resolved)
-    except BadInput as error:
-        raise BadInput(f"{error} If it has moved, give {option}.") from None
 
 
 def open_recorded(
@@ -141,19 +128,19 @@ def reads_of(task: Task) -> Reads:
 
 @contextlib.contextmanager
 def _recording(journal: Path, task: Task) -> Iterator[None]:
-    parts, reads = _parts(task), reads_of(task)
+    reads, before = reads_of(task), task.identity.parts
     with writing(journal):
-        inputs.append(journal, parts)
+        inputs.append(journal, _parts(task))
         reads.keep_in(journal, task.source.home)
     try:
         yield
     finally:
         with contextlib.suppress(OSError):  # a full disk has been reported already
             reads.settle()
-            # A value that training itself changes is the environment's state.
-            now = task.source.identity().parts
-            values = [name for name in task.identity.parts if not name.startswith("module ")]
-            inputs.append(journal, {("part", x): None for x in values if now.get(x) != task.identity.parts[x]})
+            # What training itself changes is the environment's state.
+            now = task.source.current_identity().parts
+            state = [name for name in before if name.endswith(VERSIONS) and now.get(name) != before[name]]
+            inputs.append(journal, {("part", name): None for name in state})
         reads.journal = None
 
 
@@ -162,9 +149,9 @@ def _parts(task: Task) -> Entries:
     source, parts = task.source, dict(task.identity.parts)
     for name in (f"module {name}" for name, file in task.identity.modules.items() if file == source.file):
         parts["file"] = parts.pop(name) if source.is_in_script else parts[name]
-    return {
-        ("part", name): digest for name, digest in (parts | ({"script": ""} if source.is_in_script else {})).items()
-    }
+    if source.is_in_script:
+        parts["script"] = ""
+    return {("part", name): digest for name, digest in parts.items()}
 
 
 def _differs(entries: Mapping[inputs.Key, str], task: Task) -> bool:
@@ -174,5 +161,6 @@ def _differs(entries: Mapping[inputs.Key, str], task: Task) -> bool:
         common.discard(("part", "file"))
     elif ("part", "script") in now.keys() | entries.keys():  # only one side has those values
         common = {key for key in common if not key[1].endswith(VERSIONS)}
-    edited = any(entries[key] != now[key] for key in common)
-    return edited or any(inputs.differ(*digests) for _, *digests in read_again(entries, task.source.home))
+    digests = [(entries[key], str(now[key])) for key in common]
+    digests += [(before, after) for _, before, after in read_again(entries, task.source.home)]
+    return any(inputs.differ(*pair) for pair in digests)

@@ -2,17 +2,16 @@
 
 import contextlib
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
 from policygrad.envs import goals
 from policygrad.envs.adapters import vector_api
+from policygrad.envs.copying import layers
 from policygrad.envs.jax_env import AsGymnasium, JaxEnv
-from policygrad.envs.time_limit import ImposedLimit, declared_limit
+from policygrad.envs.making import ImposedLimit, declared_limit, make_env
 from policygrad.errors import BadInput, log
-from policygrad.provenance.copying import layers
 from policygrad.provenance.identity import Identity
 from policygrad.provenance.patches import CLASSIC_CONTROL, in_entry_point
 from policygrad.provenance.reads import Reads
@@ -25,7 +24,7 @@ if TYPE_CHECKING:  # importing it would double the time that a worker takes to s
     from policygrad.settings import Settings
 
 IMAGE_RULES: dict[str, ImageRule] = {"mlp": "none", "cnn": "all"}
-# The ids of `twins.py`, with their classes and time limits, here so that choosing a back end does not import JAX.
+# The ids that have a JAX version, with their classes and limits. Here, so that choosing a back end imports no JAX.
 TWINNED = {
     "CartPole-v1": ("cartpole:CartPoleEnv", 500),
     "Acrobot-v1": ("acrobot:AcrobotEnv", 500),
@@ -59,7 +58,7 @@ class Task:
     @classmethod
     def open(cls, source: Source, settings: "Settings") -> "Task":
         with Reads() as reads:
-            env = source.make(settings.env_args, settings.max_episode_steps, original=True)
+            env = make_env(source, settings.env_args, settings.max_episode_steps, original=True)
         try:
             is_vector, is_jax = isinstance(env, gym.vector.VectorEnv), isinstance(env, JaxEnv)
             observation_space, action_space = vector_api.single_spaces(env) if is_vector else _spaces(env)
@@ -93,7 +92,7 @@ class Task:
     def name(self) -> str:
         return self.source.name
 
-    @cached_property
+    @property
     def identity(self) -> Identity:
         return self.source.identity()
 
@@ -101,13 +100,19 @@ class Task:
         """One copy with Gymnasium's interface, which truncates its episodes at the task's limit."""
         assert not self.num_envs
         with self.reads:
-            env = self.source.make(self.arguments | extra_arguments, self.imposed_limit, original=not self.copyable)
+            env = make_env(
+                self.source, self.arguments | extra_arguments, self.imposed_limit, original=not self.copyable
+            )
         if self.is_jax:
             env = AsGymnasium(env)
             env.max_episode_steps = self.limit
         elif self.imposed_limit:
             env = ImposedLimit(env, self.imposed_limit)
         return env
+
+    def original(self) -> Any:
+        """The environment in its own form, which may be a vector or JAX one. An instance is not copied."""
+        return make_env(self.source, self.arguments, self.imposed_limit, original=True)
 
     @property
     def compiles(self) -> bool:
@@ -124,11 +129,7 @@ class Task:
     def compiled(self) -> JaxEnv:
         from policygrad.envs.builtin.classic_control import CLASSIC_CONTROL
 
-        return (
-            self.source.make(self.arguments, self.imposed_limit, original=True)
-            if self.is_jax
-            else CLASSIC_CONTROL[self.name]
-        )
+        return self.original() if self.is_jax else CLASSIC_CONTROL[self.name]
 
 
 def close_quietly(env: Any) -> None:
@@ -172,7 +173,7 @@ def _is_copyable(source: Source) -> bool:
     if isinstance(getattr(source.given, "unwrapped", None), gym.utils.EzPickle):
         return False  # a copy is rebuilt from the constructor's arguments, and loses any later change
     try:
-        close_quietly(source.make({}))
+        close_quietly(make_env(source, {}))
     except Exception:
         return False
     return True

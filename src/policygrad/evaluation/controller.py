@@ -3,7 +3,6 @@
 import copy
 import inspect
 import pickle
-import random
 from collections.abc import Callable
 from typing import Any
 
@@ -13,14 +12,13 @@ from policygrad.arrays import HostArrays
 from policygrad.envs.generators import libraries
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput, describe
-from policygrad.provenance.copying import held_by
 from policygrad.provenance.source import Source
+from policygrad.provenance.values import GENERATORS, held_by
 from policygrad.spaces import tree
 from policygrad.spaces.actions import ActionLeaf, ContinuousLeaf, DiscreteLeaf
 from policygrad.spaces.masks import MASK
 
 OPENING_STEPS = 200
-GENERATORS = np.random.Generator | np.random.RandomState | random.Random
 
 
 class ControllerFault(BadInput):

@@ -192,7 +192,7 @@ def policy_player(policy: Policy, greedy: bool = True) -> Player:
 
 
 def random_player(actions: ActionSpec, rng: np.random.Generator) -> Player:
-    """Legal choices with equal chances, and ranges uniform where they are bounded."""
+    """Legal choices with equal chances, and continuous actions uniform where they are bounded."""
     bounded = [flag for leaf in actions.leaves if isinstance(leaf, ContinuousLeaf) for flag in leaf.bounded]
 
     def begin(num_envs: int) -> Act:

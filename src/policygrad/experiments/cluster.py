@@ -20,9 +20,9 @@ import cloudpickle
 from policygrad.errors import BadInput, RunFailed, describe, import_extra
 from policygrad.experiments.trials import Trial
 from policygrad.provenance import source_files
-from policygrad.provenance.identity import strings
 from policygrad.provenance.reads import Reads, files_named, matches, read_again
 from policygrad.provenance.source import Source
+from policygrad.provenance.values import strings
 from policygrad.runs import inputs
 from policygrad.runs.files import read_json, write_atomically, write_json
 

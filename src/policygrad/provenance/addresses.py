@@ -12,22 +12,17 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
-from typing import Any, NamedTuple
+from typing import Any
 
 import platformdirs
 
 from policygrad.errors import BadInput, shell
 from policygrad.provenance import recognise, source_files
-from policygrad.provenance.identity import strings
-from policygrad.provenance.importing import own_import_path
+from policygrad.provenance.importing import locate_module
+from policygrad.provenance.source import Source
+from policygrad.provenance.values import strings
 
 Record = dict[str, Any]
-
-
-class Resolved(NamedTuple):
-    address: str
-    project: Path | None = None
-    """The folder that the run was started from, where that can be told."""
 
 
 def record_address(address: str, run: Path, arguments: Mapping[str, Any] | None = None) -> Record:
@@ -58,19 +53,28 @@ def resolve_function(record: Record, run: Path, parameters: int, option: str) ->
         unchanged = file_sha256(file) == record.get("file_sha256")
         return unchanged and recognise.is_function(file, name, parameters)
 
-    return _resolve(record, run, {}, fits, option).address
+    return _resolve(record, run, {}, fits, option)[0]
 
 
-def resolve_environment(record: Record, run: Path, arguments: Mapping[str, Any], option: str = "--env") -> Resolved:
-    """Where a recorded environment is now, if it is safe to make with these arguments."""
+def recorded_source(record: Record, run: Path, arguments: Mapping[str, Any], option: str = "--env") -> Source:
+    """The environment that a record names, if it is safe to make with these arguments."""
 
     def fits(file: Path, name: str) -> bool:
         # A library's function, such as `gymnasium.make`, may import whatever its arguments say.
-        takes_orders = arguments and source_files.is_installed(file) and name.isidentifier()
-        return recognise.is_environment(file, name) and (not takes_orders or recognise.is_class(file, name))
+        may_import = arguments and source_files.is_installed(file) and name.isidentifier()
+        return recognise.is_environment(file, name) and (not may_import or recognise.is_class(file, name))
 
+    if record["address"] is None:
+        raise BadInput(
+            f"{record['name']} was passed as an object that no file or module names. Give it again, as {option} "
+            "FILE.py:Name or env=."
+        )
     check_arguments(record, run, arguments)
-    return _resolve(record, run, arguments, fits, option)
+    address, project = _resolve(record, run, arguments, fits, option)
+    try:
+        return Source.of(address, project)
+    except BadInput as error:
+        raise BadInput(f"{error} If it has moved, give {option}.") from None
 
 
 def is_own(record: Record, arguments: Mapping[str, Any]) -> bool:
@@ -93,10 +97,7 @@ def check_arguments(record: Record, run: Path, arguments: Mapping[str, Any]) -> 
 def recorded_files(record: Record, run: Path) -> set[Path]:
     """The files that still hold a recorded environment. There is none once it has moved."""
     place, _, name = str(record["address"] or "").rpartition(":")
-    receipt = str(record.get("receipt"))
-    own = _receipts() / receipt
-    original = own.read_text(encoding="utf-8") if receipt.isalnum() and own.is_file() else None
-    files = _candidates(record, run.resolve(), original) if place else ()
+    files = _candidates(record, run.resolve(), _file_on_receipt(record)) if place else ()
     return {holder for file in files for holder in recognise.holders(file, name)}
 
 
@@ -115,11 +116,12 @@ def run_around(path: Path) -> Path | None:
 
 def _resolve(
     record: Record, run: Path, arguments: Mapping[str, Any], fits: Callable[[Path, str], bool], option: str
-) -> Resolved:
+) -> tuple[str, Path | None]:
+    """Where the code is now, and the folder that the run was started from, where that can be told."""
     address, run = str(record["address"]), run.resolve()
     place, _, name = address.rpartition(":")
     if not place:
-        return Resolved(address)  # an id, which only the user's own code can have registered
+        return address, None  # an id, which only the user's own code can have registered
     own, refused = _own_file(record, arguments), None
     for file in _candidates(record, run, own):
         unchanged = file_sha256(file) == record.get("file_sha256")
@@ -127,10 +129,10 @@ def _resolve(
         vouched = own is not None or (is_theirs and not _came_with(file, run) and fits(file, name))
         if vouched and not run_around(file):
             by_module = not place.endswith(".py") and file == _locate(place)
-            return Resolved(address if by_module else f"{file}:{name}", _project(file, record))
+            return address if by_module else f"{file}:{name}", _project(file, record)
         refused = refused or file
     if own == "" and not refused:
-        return Resolved(address)  # a module that only an import hook finds
+        return address, None  # a module that only an import hook finds
     if refused:
         given = f"{refused}:{name}" if place.endswith(".py") else address
         raise BadInput(
@@ -164,7 +166,7 @@ def _candidates(record: Record, run: Path, own: str | None) -> Iterator[Path]:
 def _locate(place: str) -> Path | None:
     if place.endswith(".py"):
         return Path(place).expanduser().resolve()
-    return source_files.find_module(place, [*own_import_path(), Path.cwd(), *source_files.import_path()])
+    return locate_module(place)
 
 
 def _project(file: Path, record: Record) -> Path | None:
@@ -192,11 +194,8 @@ def _could_run(text: str, run: Path) -> bool:
         modules = [file for file in (_locate(text), _locate(place)) if file and file.is_file()]
         if any(_came_with(file, run) for file in modules):
             return True
-        if (
-            name[:1].isalpha()
-            and (module := _locate(place))
-            and (source_files.is_installed(module) or not name.isidentifier())
-        ):
+        module = _locate(place) if name[:1].isalpha() else None
+        if module and (source_files.is_installed(module) or not name.isidentifier()):
             return not recognise.is_environment(module, name)
     return place in sys.builtin_module_names and name.isidentifier()
 
@@ -207,12 +206,16 @@ def _shared_folder(first: Path, second: Path) -> Path | None:
 
 def _own_file(record: Record, arguments: Mapping[str, Any]) -> str | None:
     """Where the code was when this user trained with it. None if they never did."""
+    file = _file_on_receipt(record)
+    return file if file is not None and _receipt(record, arguments, file) == record.get("receipt") else None
+
+
+def _file_on_receipt(record: Record) -> str | None:
     receipt = str(record.get("receipt"))
     try:
-        file = (_receipts() / receipt).read_text(encoding="utf-8") if receipt.isalnum() else None
+        return (_receipts() / receipt).read_text(encoding="utf-8") if receipt.isalnum() else None
     except (OSError, ValueError):
         return None
-    return file if file is not None and _receipt(record, arguments, file) == receipt else None
 
 
 def _receipt(record: Record, arguments: Mapping[str, Any] | None, file: str) -> str:

@@ -46,7 +46,7 @@ def import_member(address: str, project: Path | None = None) -> Any:
 def import_place(place: str, project: Path | None = None) -> ModuleType:
     if place.endswith(".py"):
         return import_file(Path(place).expanduser(), project)
-    file = source_files.find_module(place, [*own_import_path(), Path.cwd(), *source_files.import_path()])
+    file = locate_module(place)
     if file and not source_files.is_installed(file):
         return _import_fresh(place, file, [source_files.module_root(place, file)])
     try:
@@ -65,9 +65,10 @@ def import_file(path: Path, project: Path | None = None) -> ModuleType:
     return _import_fresh(source_files.module_name(file, folders[0]), file, folders)
 
 
-def own_import_path() -> list[Path]:
-    """Python's import path, without the folders that were added for an earlier environment."""
-    return [Path(entry).absolute() for entry in sys.path if entry not in _added_folders]
+def locate_module(name: str) -> Path | None:
+    """The working folder comes before those that were added for an earlier environment."""
+    own = [Path(entry).absolute() for entry in sys.path if entry not in _added_folders]
+    return source_files.find_module(name, [*own, Path.cwd(), *source_files.import_path()])
 
 
 def file_of(module: Any) -> Path | None:
@@ -128,9 +129,8 @@ def _can_take(name: str, file: Path) -> bool:
     """Under its real name, a module can be found by a `multiprocessing` child. A library may hold that name."""
     top = name.partition(".")[0]
     taken = top in sys.stdlib_module_names or top == "__main__" or _is_library(sys.modules.get(top))
-    return source_files.find_module(name, source_files.import_path()) == file and (
-        not taken or source_files.is_installed(file)
-    )
+    is_found = source_files.find_module(name, source_files.import_path()) == file
+    return is_found and (not taken or source_files.is_installed(file))
 
 
 def _run(name: str, file: Path) -> ModuleType:
@@ -143,10 +143,7 @@ def _run(name: str, file: Path) -> ModuleType:
 def _use_folders(folders: list[Path], modules: Mapping[str, Path]) -> None:
     """The folders go last, where they hide no library, unless other code of the user's would then hide them."""
     sys.path[:] = [entry for entry in sys.path if entry not in _added_folders]
-    rivals = {source_files.find_module(name, source_files.import_path()) for name in modules} - {
-        None,
-        *modules.values(),
-    }
+    rivals = {source_files.find_module(name, source_files.import_path()) for name in modules} - {*modules.values()}
     hidden = any(rival and not source_files.is_installed(rival) for rival in rivals)
     added = [f"{folder}{os.sep}" for folder in folders if hidden or str(folder) not in sys.path]
     sys.path[:] = added + sys.path if hidden else sys.path + added

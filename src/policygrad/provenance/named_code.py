@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from policygrad.envs.records import recorded_source
 from policygrad.errors import BadInput
-from policygrad.provenance.addresses import Record, record_address, resolve_function
+from policygrad.provenance.addresses import Record, record_address, recorded_source, resolve_function
 from policygrad.provenance.source import Source
 from policygrad.runs.folder import RunFolder
 from policygrad.settings import Settings

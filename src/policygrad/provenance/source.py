@@ -1,4 +1,4 @@
-"""How to make an environment: from an id, `module:Name`, `file.py:Name`, a class, a factory or an instance."""
+"""The code that the user named: an id, `module:Name`, `file.py:Name`, a class, a factory or an instance."""
 
 import dataclasses
 import inspect
@@ -14,17 +14,13 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from policygrad import runtime
-from policygrad.envs.adapters import gymnax_env
-from policygrad.envs.builtin import toy_tasks
-from policygrad.errors import BadInput, describe, did_you_mean
+from policygrad.errors import BadInput, did_you_mean
 from policygrad.provenance import source_files
-from policygrad.provenance.copying import copy_env, held_by
 from policygrad.provenance.identity import Identity
 from policygrad.provenance.importing import file_of, forget_edited, import_member, import_place
 from policygrad.provenance.patches import Patch
+from policygrad.provenance.values import held_by
 
-toy_tasks.register()
-EXTRAS = ("box2d", "mujoco")
 _outdated: weakref.WeakKeyDictionary[Any, Path] = weakref.WeakKeyDictionary()
 """Classes and functions that the user still holds, though their file has changed."""
 
@@ -49,8 +45,8 @@ class Source:
         runtime.prepare()
         if isinstance(env, str | Path):
             return _from_text(str(env), project)
-        if _is_instance(env):
-            return cls(_instance_name(env), None, given=env)
+        if is_instance(env):
+            return cls(instance_name(env), None, given=env)
         if not callable(env):
             raise BadInput(f"{env!r:.60} is no environment. Give an id, a class, a function or an instance.")
         return _from_callable(env)
@@ -65,19 +61,28 @@ class Source:
             return dataclasses.replace(target, entry_point=import_member(entry_point))
         return target
 
+    def identity(self) -> Identity:
+        """As it was when first asked for."""
+        return self._first_identity
+
+    def current_identity(self) -> Identity:
+        return Identity(self.target, self._users_file, self.project)
+
+    _first_identity = cached_property(current_identity)
+
     @cached_property
     def patches(self) -> list[Patch]:
         """What this process has changed in the environment's modules."""
         return self.identity().patches
 
-    def identity(self) -> Identity:
-        is_users = self.file and not source_files.is_installed(self.file)
-        return Identity(self.target, self.file.resolve() if self.file and is_users else None, self.project)
+    @property
+    def _users_file(self) -> Path | None:
+        return self.file.resolve() if self.file and not source_files.is_installed(self.file) else None
 
     @property
     def home(self) -> Path:
         """The folder that its data moves with."""
-        return self.file.resolve().parent if self.file and not source_files.is_installed(self.file) else Path.cwd()
+        return self._users_file.parent if self._users_file else Path.cwd()
 
     @property
     def is_in_script(self) -> bool:
@@ -85,53 +90,16 @@ class Source:
 
     @property
     def is_instance(self) -> bool:
-        return _is_instance(self.given) or isinstance(self.target, gym.vector.VectorEnv)
+        return is_instance(self.given) or isinstance(self.target, gym.vector.VectorEnv)
 
     def is_users(self, env: Any) -> bool:
-        """Whether what `make` gave is the user's own object, which we must not close."""
-        return self.is_instance or any(getattr(env, "unwrapped", env) is held for held in self._held_vector_envs)
-
-    def make(self, arguments: dict[str, Any], limit: int | None = None, original: bool = False) -> Any:
-        """A new environment. An instance is copied, unless the `original` is asked for."""
-        _ = self._held_vector_envs  # before a function can add to them
-        env = self._make(arguments, limit, original)
-        return gymnax_env.GymnaxEnv(env, limit) if gymnax_env.is_gymnax(env) else env
+        """Whether what was made from it is the user's own object, which we must not close."""
+        return self.is_instance or any(getattr(env, "unwrapped", env) is held for held in self.held_vector_envs)
 
     @cached_property
-    def _held_vector_envs(self) -> list[Any]:
+    def held_vector_envs(self) -> list[Any]:
         """Those that a function may return without making them, as `lambda: envs` does."""
         return held_by(self.target, gym.vector.VectorEnv) if callable(self.target) else []
-
-    def _make(self, arguments: dict[str, Any], limit: int | None, original: bool) -> Any:
-        is_pure = gymnax_env.is_gymnax(self.target)
-        if self.is_instance or is_pure:
-            if arguments:
-                raise BadInput(f"An instance of {self.name} is already made, so it takes no env_args. Pass its class.")
-            return self.target if original or is_pure else copy_env(self.target)
-        try:
-            if isinstance(self.target, EnvSpec):
-                # Our own checks cover every step, and Gymnasium's would only warn about the first.
-                defaults: dict[str, Any] = {"disable_env_checker": True, "max_episode_steps": limit}
-                return gym.make(self.target, **defaults | arguments)
-            return copy_env(self.target) if _is_instance(self.target) and not arguments else self.target(**arguments)
-        except Exception as error:
-            extra = next((extra for extra in EXTRAS if extra in str(error).lower()), None)
-            if extra and isinstance(error, gym.error.DependencyNotInstalled):
-                raise BadInput(f"{self.name} needs {extra}. In policygrad's folder: pip install '.[{extra}]'") from None
-            raise BadInput(f"Cannot make {self.name}: {describe(error)}. {self._cure(error, arguments)}") from error
-
-    def _cure(self, error: Exception, arguments: dict[str, Any]) -> str:
-        # Text where a table belongs shows as a missing attribute, or as a text that is indexed by a column's name.
-        got_text = arguments and re.search(r"'(str|list|dict)' object|(string|list) indices", str(error))
-        if not (got_text or isinstance(error, TypeError)):
-            return "Mend it first."
-        cure = "Check its arguments (--env-arg NAME=VALUE)."
-        if got_text or "required" in str(error):
-            cure += (
-                " If one is an object, such as a DataFrame, write a function that loads it and returns the "
-                "environment, and name that: FILE.py:make_env."
-            )
-        return cure
 
     def __getstate__(self) -> dict[str, Any]:
         """A child process imports the target itself, and is told what was patched here."""
@@ -193,11 +161,8 @@ def _edited_file(factory: Any) -> Path | None:
         return None
     module = inspect.getmodule(factory)
     file = file_of(module) if getattr(module, factory.__name__, None) is factory else None
-    if (
-        file
-        and not source_files.is_installed(file)
-        and forget_edited(source_files.user_modules(file, source_files.home_folders(file)))
-    ):
+    is_users = file and not source_files.is_installed(file)
+    if file and is_users and forget_edited(source_files.user_modules(file, source_files.home_folders(file))):
         _outdated[factory] = file
     return _outdated.get(factory)
 
@@ -211,12 +176,15 @@ def _users_entry_point(spec: EnvSpec) -> str | None:
     return spec.entry_point if file and not source_files.is_installed(file) else None
 
 
-def _is_instance(env: Any) -> bool:
-    return (not isinstance(env, type) and hasattr(env, "step")) or gymnax_env.is_gymnax(env)
+def is_instance(env: Any) -> bool:
+    """gymnax's has `step_env`, and may come as a pair with its parameters."""
+    env = env[0] if isinstance(env, tuple) and env else env
+    return not isinstance(env, type) and (hasattr(env, "step") or hasattr(env, "step_env"))
 
 
-def _instance_name(env: Any) -> str:
-    if gymnax_env.is_gymnax(env):
-        return gymnax_env.name_of(env)
+def instance_name(env: Any) -> str:
+    env = env[0] if isinstance(env, tuple) else env
+    if hasattr(env, "step_env"):
+        return str(getattr(env, "name", type(env).__name__))
     spec = getattr(env, "spec", None)
     return str(spec.id) if spec else type(getattr(env, "unwrapped", env)).__name__

@@ -11,8 +11,6 @@ import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import all_suffixes
 from pathlib import Path
-from types import CodeType, FunctionType
-from typing import Any
 
 ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[\w./-]+")
 IMPORTS_BY_NAME = {"import_module", "__import__", "spec_from_file_location", "run_path", "run_module"}
@@ -78,16 +76,6 @@ def _on_import(file: Path) -> list[ast.stmt]:
     ]
 
 
-def global_names(compiled: CodeType) -> list[str]:
-    inner = [name for part in compiled.co_consts if isinstance(part, CodeType) for name in global_names(part)]
-    return list(dict.fromkeys([*compiled.co_names, *inner]))
-
-
-def used_globals(function: FunctionType) -> dict[str, Any]:
-    names = global_names(function.__code__)
-    return {name: function.__globals__[name] for name in names if name in function.__globals__}
-
-
 @functools.lru_cache(maxsize=512)
 def nodes(tree: ast.AST) -> list[ast.AST]:
     return list(ast.walk(tree))
@@ -112,7 +100,11 @@ def imports(file: Path) -> Iterator[tuple[int, str]]:
             yield from ((0, alias.name) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield from ((node.level, f"{node.module or ''}.{alias.name}".lstrip(".")) for alias in node.names)
-    yield from ((0, match[1]) for text in texts(tree) if (match := ENTRY_POINT.fullmatch(text)))
+    yield from ((0, module) for module in sorted(entry_point_modules(texts(tree))))
+
+
+def entry_point_modules(texts: Iterable[str]) -> set[str]:
+    return {match[1] for text in texts if (match := ENTRY_POINT.fullmatch(text))}
 
 
 def import_root(file: Path) -> Path:

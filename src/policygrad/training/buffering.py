@@ -26,7 +26,7 @@ def open_buffer(plan: Plan, envs: VectorEnv | None) -> Iterator[Buffer]:
         elif isinstance(envs, LockstepVectorEnv):
             env = envs.env
         else:
-            env = task.source.make(task.arguments, original=True)
+            env = task.original()
             if not task.source.is_users(env):
                 stack.callback(close_quietly, env)
         method = find_method(env, "compute_reward", stack)

@@ -7,11 +7,11 @@ from typing import Any
 
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
+from policygrad.envs.copying import copy_env
 from policygrad.envs.generators import globals_kept
 from policygrad.envs.opening import gymnasium_vector_env
 from policygrad.envs.task import Task, close_quietly
 from policygrad.errors import BadInput
-from policygrad.provenance.copying import copy_env
 from policygrad.provenance.source import Source
 from policygrad.settings import Settings
 

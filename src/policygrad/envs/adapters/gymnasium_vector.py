@@ -12,13 +12,13 @@ from policygrad.arrays import HostArrays
 from policygrad.envs import faults
 from policygrad.envs.adapters import vector_api
 from policygrad.envs.adapters.vector_api import MODES, PartialReset, entry_of, info_of, row_of
+from policygrad.envs.copying import layers
 from policygrad.envs.generators import Generators, seed_own_generators
 from policygrad.envs.info import info_metrics_of
 from policygrad.envs.task import Task
 from policygrad.envs.vector import EpisodeEnd, TimeStep
 from policygrad.envs.watchdog import Watchdog
 from policygrad.errors import BadInput, EnvironmentFault
-from policygrad.provenance.copying import layers
 from policygrad.provenance.reads import watched
 from policygrad.spaces import masks
 from policygrad.spaces.actions import CONTINUOUS, DISCRETE
@@ -160,7 +160,7 @@ class LockstepVectorEnv:
                 self._check_not_overwritten(self._bytes_of(final), start)
             elif not terminated:
                 raise BadInput("an episode was truncated and reset in one step, and info has no final_obs. Add it")
-            # Beside `final_info` lie the reset's figures, and those that vector wrappers add to the step.
+            # Beside `final_info` lie the reset's metrics, and those that vector wrappers add to the step.
             others = {*FINAL_OBSERVATION, *(() if last_info is None else self._reset_keys)}
             info = {key: value for key, value in info.items() if key not in others} | dict(last_info or {})
         return EpisodeEnd(

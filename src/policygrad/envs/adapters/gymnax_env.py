@@ -10,6 +10,7 @@ from gymnasium import spaces
 from policygrad.arrays import Array
 from policygrad.envs.jax_env import JaxEnv, State
 from policygrad.errors import BadInput, describe
+from policygrad.provenance.source import instance_name
 
 LIMIT = "max_steps_in_episode"
 
@@ -18,11 +19,6 @@ def is_gymnax(env: Any) -> bool:
     """True also for the pair of an environment and its parameters."""
     env = _split(env)[0]
     return not isinstance(env, type) and all(callable(getattr(env, name, None)) for name in ("reset_env", "step_env"))
-
-
-def name_of(env: Any) -> str:
-    env = _split(env)[0]
-    return str(getattr(env, "name", type(env).__name__))
 
 
 class GymnaxState(NamedTuple):
@@ -44,7 +40,7 @@ class GymnaxEnv(JaxEnv):
             self._env = _without_autoreset(env)
         except Exception as error:
             cause = str(error) if isinstance(error, BadInput) else describe(error)
-            raise BadInput(f"Cannot use {name_of(given)} as a gymnax environment: {cause}.") from error
+            raise BadInput(f"Cannot use {instance_name(given)} as a gymnax environment: {cause}.") from error
 
     def reset(self, key: Array) -> GymnaxState:
         observation, inner = self._env.reset(key, self._params)

@@ -83,9 +83,8 @@ class SubprocessVectorEnv:
         try:
             reply = child.receive(patience)
         except ChildLost as loss:
-            cure = (
-                "If it is only slow, raise worker_timeout" if isinstance(loss, ChildHung) else "Try it with workers 0"
-            )
+            has_hung = isinstance(loss, ChildHung)
+            cure = "If it is only slow, raise worker_timeout" if has_hung else "Try it with workers 0"
             reply = EnvironmentFault(
                 f"{self.task.name} failed at step {self._steps}: worker {number} (process {child.pid}, copies "
                 f"{copies.start} to {copies.stop - 1}) {loss}. {cure}.",
