@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import policygrad
-from policygrad.envs.opening import open_vector_env
+from policygrad.envs.vectorize import open_vector_env
 from policygrad.training.planning.plan import Plan
 
 

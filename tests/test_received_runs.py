@@ -12,7 +12,7 @@ from projects import TINY, project, task, write
 import policygrad
 from policygrad import BadInput
 from policygrad.diagnostics.doctor.advice import advise
-from policygrad.provenance.addresses import record_address, resolve_function
+from policygrad.provenance.trust import record_address, resolve_function
 from policygrad.runs.folder import RunFolder
 
 MARKS = task("open('ran', 'w').close()", "1")

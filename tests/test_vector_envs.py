@@ -14,7 +14,7 @@ from vector_envs import Counters, Relay
 import policygrad
 from policygrad import BadInput, EnvironmentFault
 from policygrad.collect.host import HostRunner
-from policygrad.envs.opening import open_vector_env
+from policygrad.envs.vectorize import open_vector_env
 from policygrad.inference.noise import draw_noise
 from policygrad.rollout import GOES_ON
 from policygrad.training.planning.plan import Plan

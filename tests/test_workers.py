@@ -10,7 +10,7 @@ from own_envs import Plain, Troubled
 from projects import TINY
 
 import policygrad
-from policygrad.envs.opening import open_vector_env
+from policygrad.envs.vectorize import open_vector_env
 from policygrad.training.planning.plan import Plan
 
 LICENSED = f"{TESTS}/own_envs.py:Licensed"

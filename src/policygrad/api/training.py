@@ -13,8 +13,8 @@ from policygrad.api.progress import Remark, is_watched, progress_bar, show_findi
 from policygrad.diagnostics.doctor.live import Watch
 from policygrad.errors import BadInput, RunFailed
 from policygrad.inference.policy import Policy
-from policygrad.provenance.addresses import check_arguments, is_own, recorded_source, run_around
 from policygrad.provenance.named_code import BUILT_IN, SETTINGS
+from policygrad.provenance.trust import check_arguments, is_own, recorded_source, run_around
 from policygrad.report.curve import write_curve
 from policygrad.runs.folder import RunFolder, RunPath, is_run
 from policygrad.runs.history import History

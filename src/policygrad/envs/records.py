@@ -10,7 +10,11 @@ from typing import Any
 from policygrad.envs.task import Task
 from policygrad.errors import log
 from policygrad.provenance import source_files
-from policygrad.provenance.addresses import (
+from policygrad.provenance.file_access import Reads, files_named, read_again
+from policygrad.provenance.identity import TARGET, VERSIONS
+from policygrad.provenance.importing import import_reads
+from policygrad.provenance.source import Source
+from policygrad.provenance.trust import (
     Record,
     check_arguments,
     file_sha256,
@@ -18,10 +22,6 @@ from policygrad.provenance.addresses import (
     recorded_files,
     recorded_source,
 )
-from policygrad.provenance.identity import TARGET, VERSIONS
-from policygrad.provenance.importing import import_reads
-from policygrad.provenance.reads import Reads, files_named, read_again
-from policygrad.provenance.source import Source
 from policygrad.provenance.values import strings
 from policygrad.runs import inputs
 from policygrad.runs.files import writing

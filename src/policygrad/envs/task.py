@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from policygrad.envs import goals
-from policygrad.envs.adapters import vector_api
+from policygrad.envs.adapters import vector_inspection
 from policygrad.envs.copying import layers
 from policygrad.envs.jax_env import AsGymnasium, JaxEnv
 from policygrad.envs.making import ImposedLimit, declared_limit, make_env
 from policygrad.errors import BadInput, log
+from policygrad.provenance.file_access import Reads
 from policygrad.provenance.identity import Identity
 from policygrad.provenance.patches import CLASSIC_CONTROL, in_entry_point
-from policygrad.provenance.reads import Reads
 from policygrad.provenance.source import Source
 from policygrad.spaces.actions import ActionSpec
 from policygrad.spaces.goals import GoalSpec
@@ -61,15 +61,15 @@ class Task:
             env = make_env(source, settings.env_args, settings.max_episode_steps, original=True)
         try:
             is_vector, is_jax = isinstance(env, gym.vector.VectorEnv), isinstance(env, JaxEnv)
-            observation_space, action_space = vector_api.single_spaces(env) if is_vector else _spaces(env)
+            observation_space, action_space = vector_inspection.single_spaces(env) if is_vector else _spaces(env)
             image_rule = IMAGE_RULES.get(
                 settings.network, "recognised" if settings.pictures is None else settings.pictures
             )
             specs = ObservationSpec(observation_space, image_rule), ActionSpec(action_space)
-            if is_vector and vector_api.autoreset_mode(env) is None:
+            if is_vector and vector_inspection.autoreset_mode(env) is None:
                 log.warning(f"{source.name} has no metadata['autoreset_mode'], so Gymnasium's NEXT_STEP is assumed.")
             if is_vector:
-                declared, num_envs = vector_api.declared_limit(env), int(env.num_envs)
+                declared, num_envs = vector_inspection.declared_limit(env), int(env.num_envs)
             else:
                 declared, num_envs = env.max_episode_steps if is_jax else declared_limit(env), None
             has_goals = bool(GoalSpec.of(specs[0]) and goals.find_method(env, "compute_reward"))
@@ -161,7 +161,8 @@ def _normalizing_wrapper(env: Any) -> str | None:
         kind = getattr(gym.wrappers.vector if is_vector else gym.wrappers, name)
         if any(isinstance(layer, kind) and layer.update_running_mean for layer in layers(env)):
             return name
-        in_copies = is_vector and all(vector_api.copies_have(env, x) for x in (statistics, "update_running_mean"))
+        attributes = statistics, "update_running_mean"
+        in_copies = is_vector and all(vector_inspection.copies_have(env, each) for each in attributes)
         if in_copies and any(env.unwrapped.get_attr("update_running_mean")):
             return name
     return None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from policygrad.arrays import HostArrays
-from policygrad.envs.generators import libraries
+from policygrad.envs.global_rng import libraries
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput, describe
 from policygrad.provenance.source import Source

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from policygrad.envs.opening import open_vector_env
 from policygrad.envs.records import open_recorded
 from policygrad.envs.task import Task
 from policygrad.envs.vector import VectorEnv
+from policygrad.envs.vectorize import open_vector_env
 from policygrad.evaluation.evaluate import STEP_CAP, reachable_limit
 from policygrad.inference.policy import Policy, Saved
 from policygrad.runs.folder import RunFolder

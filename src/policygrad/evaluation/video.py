@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 
 from policygrad.arrays import HostArrays
-from policygrad.envs.opening import open_vector_env
 from policygrad.envs.task import Task
+from policygrad.envs.vectorize import open_vector_env
 from policygrad.errors import BadInput, describe
 from policygrad.evaluation.evaluate import play, policy_player
 from policygrad.inference.policy import Policy

@@ -20,7 +20,7 @@ import cloudpickle
 from policygrad.errors import BadInput, RunFailed, describe, import_extra
 from policygrad.experiments.trials import Trial
 from policygrad.provenance import source_files
-from policygrad.provenance.reads import Reads, files_named, matches, read_again
+from policygrad.provenance.file_access import Reads, files_named, matches, read_again
 from policygrad.provenance.source import Source
 from policygrad.provenance.values import strings
 from policygrad.runs import inputs

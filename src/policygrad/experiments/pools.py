@@ -8,7 +8,7 @@ from typing import Protocol
 from policygrad.errors import RunFailed
 from policygrad.experiments.trials import Trial
 from policygrad.processes import SAVE_SECONDS, Child
-from policygrad.provenance.reads import Reads
+from policygrad.provenance.file_access import Reads
 
 # For trials that a deadline stops, to close their environments.
 CLOSING_SECONDS = 1

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policygrad.envs.opening import open_vector_env
 from policygrad.envs.task import Task
+from policygrad.envs.vectorize import open_vector_env
 from policygrad.errors import PolicygradError, RunFailed
 from policygrad.evaluation.evaluate import random_player
 from policygrad.processes import Child
-from policygrad.provenance.reads import Reads, read_again, stored
+from policygrad.provenance.file_access import Reads, read_again, stored
 from policygrad.runs import inputs
 from policygrad.runs.folder import RunFolder
 from policygrad.runs.inputs import Entries, journal_of

@@ -9,8 +9,8 @@ from typing import Any
 from policygrad.envs.records import reads_of
 from policygrad.errors import BadInput, PolicygradError
 from policygrad.experiments.reuse import plan_tasks, record_trace, same_environment, traced_reads
+from policygrad.provenance.file_access import Reads, file_digest
 from policygrad.provenance.named_code import NamedCode
-from policygrad.provenance.reads import Reads, file_digest
 from policygrad.provenance.source import Source
 from policygrad.runs.folder import Busy, RunFolder, is_run
 from policygrad.runs.inputs import journal_of

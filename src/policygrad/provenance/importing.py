@@ -17,7 +17,7 @@ import gymnasium as gym
 
 from policygrad.errors import BadInput, describe, suggestion
 from policygrad.provenance import source_files
-from policygrad.provenance.reads import Reads, read_again
+from policygrad.provenance.file_access import Reads, read_again
 from policygrad.runs.inputs import UNSTEADY
 
 STARTED = time.time_ns()

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from policygrad.errors import BadInput
-from policygrad.provenance.addresses import Record, record_address, recorded_source, resolve_function
 from policygrad.provenance.source import Source
+from policygrad.provenance.trust import Record, record_address, recorded_source, resolve_function
 from policygrad.runs.folder import RunFolder
 from policygrad.settings import Settings
 

@@ -10,9 +10,9 @@ from policygrad.collect.same_network import check_same_network
 from policygrad.envs.records import environment_changed, recording, updated_record
 from policygrad.errors import BadInput, RunFailed
 from policygrad.inference.policy import Policy, Saved
-from policygrad.provenance.addresses import file_sha256
 from policygrad.provenance.named_code import NamedCode, without_objects
 from policygrad.provenance.source import Source
+from policygrad.provenance.trust import file_sha256
 from policygrad.runs.audit import read_audit
 from policygrad.runs.checkpoints import FORMAT, latest_checkpoint
 from policygrad.runs.files import Damaged, read_tensors, write_json

@@ -16,8 +16,8 @@ from policygrad.collect.acting import as_policy
 from policygrad.collect.compiled import CompiledRunner, check_rollout
 from policygrad.collect.host import HostRunner
 from policygrad.collect.runner import Collected
-from policygrad.envs.opening import open_vector_env
 from policygrad.envs.vector import VectorEnv
+from policygrad.envs.vectorize import open_vector_env
 from policygrad.errors import RunFailed
 from policygrad.inference.noise import Noise
 from policygrad.inference.policy import Policy, Saved

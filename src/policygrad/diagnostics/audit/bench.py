@@ -17,8 +17,8 @@ from policygrad.diagnostics.audit.features import Features, WrongShape
 from policygrad.diagnostics.audit.findings import CannotCheck
 from policygrad.diagnostics.audit.fingerprints import global_states
 from policygrad.diagnostics.audit.subject import Subject
-from policygrad.envs.faults import cause_of
-from policygrad.envs.generators import seed_globals
+from policygrad.envs.global_rng import seed_globals
+from policygrad.envs.step_checks import cause_of
 from policygrad.envs.task import close_quietly
 from policygrad.envs.watchdog import Watchdog
 from policygrad.errors import EnvironmentFault, describe

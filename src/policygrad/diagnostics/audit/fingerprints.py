@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from policygrad.envs.generators import libraries
+from policygrad.envs.global_rng import libraries
 
 KINDS = (np.random.Generator, np.random.RandomState, random.Random)
 

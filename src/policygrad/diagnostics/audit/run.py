@@ -16,7 +16,7 @@ from policygrad.diagnostics.audit.checks.observations import wrong_shape
 from policygrad.diagnostics.audit.findings import Audit, CannotCheck, Finding, Symptom
 from policygrad.diagnostics.audit.lab import Lab
 from policygrad.diagnostics.audit.subject import Subject
-from policygrad.envs.generators import globals_kept
+from policygrad.envs.global_rng import globals_kept
 from policygrad.errors import BadInput, EnvironmentFault, describe
 
 FULL_STEPS, FULL_SECONDS = 250_000, 20.0

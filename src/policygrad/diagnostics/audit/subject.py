@@ -8,9 +8,9 @@ from typing import Any
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from policygrad.envs.copying import copy_env
-from policygrad.envs.generators import globals_kept
-from policygrad.envs.opening import gymnasium_vector_env
+from policygrad.envs.global_rng import globals_kept
 from policygrad.envs.task import Task, close_quietly
+from policygrad.envs.vectorize import gymnasium_vector_env
 from policygrad.errors import BadInput
 from policygrad.provenance.source import Source
 from policygrad.settings import Settings

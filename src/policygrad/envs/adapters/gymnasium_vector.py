@@ -9,17 +9,17 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from policygrad.arrays import HostArrays
-from policygrad.envs import faults
-from policygrad.envs.adapters import vector_api
-from policygrad.envs.adapters.vector_api import MODES, PartialReset, entry_of, info_of, row_of
+from policygrad.envs import step_checks
+from policygrad.envs.adapters import vector_inspection
+from policygrad.envs.adapters.vector_inspection import MODES, PartialReset, entry_of, info_of, row_of
 from policygrad.envs.copying import layers
-from policygrad.envs.generators import Generators, seed_own_generators
+from policygrad.envs.global_rng import Generators, seed_own_generators
 from policygrad.envs.info import info_metrics_of
 from policygrad.envs.task import Task
 from policygrad.envs.vector import EpisodeEnd, TimeStep
 from policygrad.envs.watchdog import Watchdog
 from policygrad.errors import BadInput, EnvironmentFault
-from policygrad.provenance.reads import watched
+from policygrad.provenance.file_access import watched
 from policygrad.spaces import masks
 from policygrad.spaces.actions import CONTINUOUS, DISCRETE
 from policygrad.spaces.masks import MASK
@@ -98,7 +98,7 @@ class LockstepVectorEnv:
             try:
                 yield
             except BaseException as error:
-                cause = faults.cause_of(error, self._watchdog)
+                cause = step_checks.cause_of(error, self._watchdog)
                 moment = f"step {self._steps}" if self._steps else "its first reset"
                 message = f"{self.task.name} failed at {moment}: {cause}."
                 raise EnvironmentFault(message, at_first_step=self._steps <= 1) from error
@@ -110,9 +110,9 @@ class LockstepVectorEnv:
             self._generators.seed(0, seeds[0])
         with self._calling():
             seed_own_generators(self.env, seeds[0])
-            result = self.env.reset(seed=seeds if vector_api.holds_single_envs(self.env) else seeds[0])
+            result = self.env.reset(seed=seeds if vector_inspection.holds_single_envs(self.env) else seeds[0])
             if not (isinstance(result, tuple) and len(result) == 2):
-                raise BadInput(faults.OLD_API)
+                raise BadInput(step_checks.OLD_API)
             self.resetting = np.zeros(self.num_envs, bool)
             self._read(result[0], result[1], np.arange(self.num_envs), over=self.resetting)
             self._reset_keys |= info_of(result[1], 0).keys()
@@ -180,7 +180,7 @@ class LockstepVectorEnv:
         self.task.observations.writer(final, 0)(observation)
         self._check_numbers(final)
         mask = masks.find_mask(observation, info, (lambda seen: seen[MASK]) if self._mask_in_observation else None)
-        faults.write_mask(final, 0, mask, self.task.actions, must_act=False)
+        step_checks.write_mask(final, 0, mask, self.task.actions, must_act=False)
 
     def _read(self, observations: Any, infos: Any, indices: np.ndarray, over: np.ndarray) -> None:
         """Take those copies' observations and masks. Where an episode is `over`, a mask may rule out everything."""
@@ -201,15 +201,15 @@ class LockstepVectorEnv:
             for index in indices.tolist():
                 mask = entry_of(infos, MASK, index)
                 mask = row_of(others, index) if mask is None else mask
-                faults.write_mask(self._observations, index, mask, self.task.actions, must_act=not over[index])
+                step_checks.write_mask(self._observations, index, mask, self.task.actions, must_act=not over[index])
 
     def _check_numbers(self, observations: HostArrays) -> None:
-        if VECTOR in observations and not abs(observations[VECTOR]).max() < faults.LARGEST:  # NaN fails too
-            raise faults.worst_number(self.task.observations, observations[VECTOR])[1]
+        if VECTOR in observations and not abs(observations[VECTOR]).max() < step_checks.LARGEST:  # NaN fails too
+            raise step_checks.worst_number(self.task.observations, observations[VECTOR])[1]
 
     def _checked_rewards(self, rewards: Any) -> np.ndarray:
         rewards = self._per_copy(rewards, "rewards")
-        faults.checked_reward(rewards[abs(rewards).argmax()])
+        step_checks.checked_reward(rewards[abs(rewards).argmax()])
         return rewards
 
     def _per_copy(self, values: Any, what: str) -> np.ndarray:
@@ -227,7 +227,7 @@ class LockstepVectorEnv:
 
 
 def _mode_to_follow(env: Any) -> AutoresetMode | None:
-    mode = vector_api.autoreset_mode(env)
+    mode = vector_inspection.autoreset_mode(env)
     # A reset that is asked for takes the place of the late one. Wrappers that keep a state do not expect that.
     if mode is AutoresetMode.NEXT_STEP and type(env) is AsyncVectorEnv and not _forgets_resets(env):
         return AutoresetMode.DISABLED
@@ -241,7 +241,7 @@ def _forgets_resets(env: Any) -> bool:
 
 def _mask_method(env: Any) -> Any:
     """sb3-contrib's `action_masks`, for the whole batch."""
-    if vector_api.copies_have(env, "action_masks"):
+    if vector_inspection.copies_have(env, "action_masks"):
         return lambda: list(env.unwrapped.call("action_masks"))
     return next((layer.action_masks for layer in layers(env) if hasattr(layer, "action_masks")), None)
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from policygrad.arrays import HostArrays
-from policygrad.envs import faults
-from policygrad.envs.faults import LARGEST, NoSecondCopy
-from policygrad.envs.generators import Generators, seed_own_generators
+from policygrad.envs import step_checks
+from policygrad.envs.global_rng import Generators, seed_own_generators
 from policygrad.envs.info import info_metrics_of
+from policygrad.envs.step_checks import LARGEST, NoSecondCopy
 from policygrad.envs.task import Task, close_quietly
 from policygrad.envs.vector import EpisodeEnd, TimeStep
 from policygrad.envs.watchdog import Watchdog
 from policygrad.errors import BadInput, EnvironmentFault, describe
-from policygrad.provenance.reads import watched
+from policygrad.provenance.file_access import watched
 from policygrad.spaces import masks
 from policygrad.spaces.masks import MASK
 from policygrad.spaces.observations import VECTOR
@@ -75,7 +75,7 @@ class SerialVectorEnv:
                     observation, reward, terminated, truncated, info = result
                     writers[index](observation)
                     is_plain = type(reward) in PLAIN_NUMBERS and -LARGEST < reward < LARGEST
-                    rewards[index] = reward if is_plain else faults.checked_reward(reward)
+                    rewards[index] = reward if is_plain else step_checks.checked_reward(reward)
                     if (expects_masks or (isinstance(info, dict) and MASK in info)) and not terminated:
                         self._read_mask(index, observation, info, not truncated)
                     if terminated or truncated:
@@ -124,7 +124,7 @@ class SerialVectorEnv:
         self._watchdog.call, self._watchdog.is_first_reset = object(), not self._steps[index]
         try:
             result = self.envs[index].reset() if seed is None else self.envs[index].reset(seed=seed)
-            faults.check_reset(result)
+            step_checks.check_reset(result)
             self._writers[index](result[0])
             self._read_mask(index, result[0], result[1], must_act=True)
         except BaseException as error:
@@ -140,16 +140,16 @@ class SerialVectorEnv:
         mask = masks.find_mask(observation, info, self._mask_finders[index])
         if self._mask_rows and masks.copied_as_it_is(mask, self._mask_rows[index]):
             return
-        faults.write_mask(self._observations, index, mask, self.task.actions, must_act)
+        step_checks.write_mask(self._observations, index, mask, self.task.actions, must_act)
         if not self._mask_rows and MASK in self._observations and self.task.actions.is_one_choice:
             self._mask_rows = list(self._observations[MASK][:, 0])
 
     def _check_numbers(self, when: str) -> None:
         if not self._numbers.dot(self._numbers) < LARGEST**2:  # one product checks them all; NaN fails it too
-            raise self._fault(*faults.worst_number(self.task.observations, self._observations[VECTOR]), when)
+            raise self._fault(*step_checks.worst_number(self.task.observations, self._observations[VECTOR]), when)
 
     def _fault(self, index: int, error: BaseException, when: str = "at") -> BaseException:
-        cause = faults.cause_of(error, self._watchdog)
+        cause = step_checks.cause_of(error, self._watchdog)
         moment = f"{when} step {self._steps[index]}" if self._steps[index] else "at its first reset"
         return EnvironmentFault(
             f"{self.task.name} failed {moment} (copy {self._first + index}): {cause}.",

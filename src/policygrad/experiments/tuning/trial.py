@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from policygrad.diagnostics.doctor.diagnosis import diagnose
-from policygrad.envs.opening import open_vector_env
+from policygrad.envs.vectorize import open_vector_env
 from policygrad.evaluation import evaluate
 from policygrad.experiments.trials import Trial
 from policygrad.experiments.tuning.record import Advice, Outcome

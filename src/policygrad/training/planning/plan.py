@@ -14,9 +14,9 @@ from policygrad.envs.task import Task
 from policygrad.errors import BadInput, import_extra, log, shell
 from policygrad.inference.policy import Policy
 from policygrad.provenance import named_code
-from policygrad.provenance.addresses import check_arguments, record_address
 from policygrad.provenance.named_code import NamedCode
 from policygrad.provenance.source import Source
+from policygrad.provenance.trust import check_arguments, record_address
 from policygrad.runs.folder import RunFolder, is_run
 from policygrad.runs.policies import POLICY_SHAPE
 from policygrad.settings import Decision, Settings, canonical, read_config, resolve, with_rates_as_given

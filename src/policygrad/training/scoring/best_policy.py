@@ -9,8 +9,8 @@ import numpy as np
 
 from policygrad.algorithms.state import Agent
 from policygrad.collect.compiled import CompiledRunner
-from policygrad.envs.opening import open_vector_env
 from policygrad.envs.vector import VectorEnv
+from policygrad.envs.vectorize import open_vector_env
 from policygrad.errors import PolicygradError, RunFailed, suggestion
 from policygrad.evaluation import evaluate
 from policygrad.evaluation.evaluate import Episodes

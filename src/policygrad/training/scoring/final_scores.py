@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from policygrad.envs.opening import open_vector_env
 from policygrad.envs.task import Task
 from policygrad.envs.vector import VectorEnv
+from policygrad.envs.vectorize import open_vector_env
 from policygrad.errors import log
 from policygrad.evaluation import evaluate
 from policygrad.evaluation.controller import Controller, ControllerFault

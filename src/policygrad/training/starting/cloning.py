@@ -13,8 +13,8 @@ from policygrad.arrays import HostArrays
 from policygrad.collect.demonstrations import Demonstrator, Playback
 from policygrad.collect.host import HostRunner
 from policygrad.compilation.program import Program
-from policygrad.envs.opening import open_vector_env
 from policygrad.envs.vector import VectorEnv
+from policygrad.envs.vectorize import open_vector_env
 from policygrad.errors import RunFailed
 from policygrad.evaluation.controller import Controller
 from policygrad.inference.noise import Noise, no_noise

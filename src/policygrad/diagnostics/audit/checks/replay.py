@@ -12,7 +12,7 @@ from policygrad.diagnostics.audit.budget import OutOfBudget
 from policygrad.diagnostics.audit.episodes import Difference, Episode, first_difference
 from policygrad.diagnostics.audit.findings import CannotCheck, Symptom
 from policygrad.diagnostics.audit.lab import Lab
-from policygrad.envs.generators import globals_kept
+from policygrad.envs.global_rng import globals_kept
 
 OWN_STATE = "Make that state anew in `reset`, on `self`. Copy an array or list that you start from."
 RESET_ALL = "In `reset`, set everything that `step` changes. Copy an array or list that you start from."

@@ -17,7 +17,7 @@ from typing import Any
 import platformdirs
 
 from policygrad.errors import BadInput, shell
-from policygrad.provenance import recognise, source_files
+from policygrad.provenance import source_files, static_checks
 from policygrad.provenance.importing import locate_module
 from policygrad.provenance.source import Source
 from policygrad.provenance.values import strings
@@ -51,7 +51,7 @@ def resolve_function(record: Record, run: Path, parameters: int, option: str) ->
 
     def fits(file: Path, name: str) -> bool:
         unchanged = file_sha256(file) == record.get("file_sha256")
-        return unchanged and recognise.is_function(file, name, parameters)
+        return unchanged and static_checks.is_function(file, name, parameters)
 
     return _resolve(record, run, {}, fits, option)[0]
 
@@ -62,7 +62,7 @@ def recorded_source(record: Record, run: Path, arguments: Mapping[str, Any], opt
     def fits(file: Path, name: str) -> bool:
         # A library's function, such as `gymnasium.make`, may import whatever its arguments say.
         may_import = arguments and source_files.is_installed(file) and name.isidentifier()
-        return recognise.is_environment(file, name) and (not may_import or recognise.is_class(file, name))
+        return static_checks.is_environment(file, name) and (not may_import or static_checks.is_class(file, name))
 
     if record["address"] is None:
         raise BadInput(
@@ -98,7 +98,7 @@ def recorded_files(record: Record, run: Path) -> set[Path]:
     """The files that still hold a recorded environment. There is none once it has moved."""
     place, _, name = str(record["address"] or "").rpartition(":")
     files = _candidates(record, run.resolve(), _file_on_receipt(record)) if place else ()
-    return {holder for file in files for holder in recognise.holders(file, name)}
+    return {holder for file in files for holder in static_checks.holders(file, name)}
 
 
 def file_sha256(file: Path) -> str:
@@ -196,7 +196,7 @@ def _could_run(text: str, run: Path) -> bool:
             return True
         module = _locate(place) if name[:1].isalpha() else None
         if module and (source_files.is_installed(module) or not name.isidentifier()):
-            return not recognise.is_environment(module, name)
+            return not static_checks.is_environment(module, name)
     return place in sys.builtin_module_names and name.isidentifier()
 
 

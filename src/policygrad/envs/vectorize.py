@@ -10,7 +10,7 @@ from policygrad.envs.adapters.gymnasium_vector import LockstepVectorEnv
 from policygrad.envs.adapters.serial import SerialVectorEnv
 from policygrad.envs.adapters.workers import SubprocessVectorEnv
 from policygrad.envs.copying import copy_env, copy_loses_changes
-from policygrad.envs.faults import NoSecondCopy
+from policygrad.envs.step_checks import NoSecondCopy
 from policygrad.envs.task import Task, close_quietly
 from policygrad.envs.vector import VectorEnv
 from policygrad.settings import Settings
