@@ -127,7 +127,7 @@ def serve(pipe: IO[bytes]) -> None:
     target = None
     with contextlib.suppress(KeyboardInterrupt):
         target, failure = _attempt(lambda: pickle.loads(pickled_make)())
-        while request := channel.receive(spin_seconds):
+        while channel.wait(None, spin_seconds) and (request := channel.receive()):
             channel.send(pickle.dumps((None, failure) if failure else _attempt(_call, target, request)))
     if close := getattr(target, "close", None):
         close()
@@ -191,16 +191,18 @@ class _Channel:
         with contextlib.suppress(OSError):  # `receive` reports that the other end has gone
             self._socket.sendall(len(message).to_bytes(8) + message)
 
-    def wait(self, timeout: float) -> bool:
-        """Whether a message has come, or the other end has closed."""
-        return bool(self._selector.select(min(timeout, 2e6)))  # the longest wait that the system takes
-
-    def receive(self, spin_seconds: float = 0) -> bytes:
-        """The next message, or nothing once the other end has gone."""
+    def wait(self, timeout: float | None, spin_seconds: float = 0) -> bool:
+        """Whether a message has come, or the other end has closed. It polls for `spin_seconds` before it sleeps."""
         spin_until = time.perf_counter() + spin_seconds
-        while time.perf_counter() < spin_until and not self.wait(0):
+        while time.perf_counter() < spin_until:
+            if self._selector.select(0):
+                return True
             if hasattr(os, "sched_yield"):
                 os.sched_yield()
+        return bool(self._selector.select(None if timeout is None else min(timeout, 2e6)))  # the system's most
+
+    def receive(self) -> bytes:
+        """The next message, or nothing once the other end has gone."""
         try:
             size = int.from_bytes(self._reader.read(8))
             message = self._reader.read(size)
