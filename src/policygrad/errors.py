@@ -36,9 +36,10 @@ class NonFiniteUpdate(RunFailed):
 class EnvironmentFault(RunFailed):
     """The environment broke its contract or raised an exception."""
 
-    def __init__(self, message: str = "", at_first_step: bool = False) -> None:
-        super().__init__(message)
+    def __init__(self, *args: object, at_first_step: bool = False) -> None:
+        super().__init__(*args)
         self.at_first_step = at_first_step
+        """Whether it failed before it had completed one step."""
 
 
 class Interrupted(KeyboardInterrupt):

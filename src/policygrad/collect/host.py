@@ -11,8 +11,7 @@ from policygrad.arrays import Arrays, HostArrays
 from policygrad.collect.acting import EXTRA, HostActing
 from policygrad.collect.recording import Recording
 from policygrad.collect.runner import Collected
-from policygrad.envs.adapters.gymnasium_vector import LockstepVectorEnv
-from policygrad.envs.vector import VectorEnv
+from policygrad.envs.vector import VectorEnv, acting_copies
 from policygrad.inference.noise import Noise
 from policygrad.metrics.episodes import EpisodeCounter, InfoMetrics
 from policygrad.networks.actor_critic import Agent
@@ -51,7 +50,7 @@ class HostRunner:
     def collect(self, agent: Agent, env_state: None, noise: Noise, rng: np.random.Generator) -> Collected:
         whole_episodes = self._algorithm.traits.whole_episodes
         # Environments that step together cannot rest. So each rollout resets them, and truncates what outlasts it.
-        from_reset = whole_episodes and isinstance(self._envs, LockstepVectorEnv)
+        from_reset = whole_episodes and self._envs.steps_together
         if from_reset:
             self.restart(rng.integers(2**31, size=noise.num_envs).tolist())
         rollout, info_metrics = self.play(agent, noise, whole_episodes)
@@ -66,7 +65,7 @@ class HostRunner:
         """With `whole_episodes`, each copy rests once its episode ends, and the rollout is padded."""
         like = self._spec.empty(vector_dtype=np.float32) | _rows(self._memory, 0)
         record = Recording(like, noise.steps, noise.num_envs)
-        lockstep = self._envs if isinstance(self._envs, LockstepVectorEnv) else None
+        may_reset_late = self._envs.steps_together
         observations, memory, active = self._observations, self._memory, list(self._playing)
         members, step, origin, masked = self._actions.members, self._envs.step, self.origin, None
         for time in range(noise.steps):
@@ -80,14 +79,15 @@ class HostRunner:
                 inputs[name] = draws[time]
             outputs = act(inputs)
             record.outputs.append(outputs)
-            if lockstep:
-                record.valid[time] = ~lockstep.resetting
+            if may_reset_late:
+                record.valid[time] = False
+                record.valid[time, acting_copies(self._envs)] = True
             actions, started = members(outputs), perf_counter()
             observations, record.rewards[time], ends = step(actions, active)
             self.env_seconds += perf_counter() - started
             if memory:
                 memory = {name: outputs[name].copy() for name in memory}
-            for part in memory.values() if lockstep else ():
+            for part in memory.values() if may_reset_late else ():
                 part[~record.valid[time]] = 0
             for end in ends:
                 record.terminated[time, end.env], record.truncated[time, end.env] = end.terminated, end.truncated

@@ -2,20 +2,19 @@
 
 import contextlib
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
 from policygrad.envs import goals
-from policygrad.envs.adapters import vector_api
+from policygrad.envs.adapters import vector_inspection
+from policygrad.envs.copying import layers
 from policygrad.envs.jax_env import AsGymnasium, JaxEnv
-from policygrad.envs.time_limit import ImposedLimit, declared_limit
+from policygrad.envs.making import ImposedLimit, declared_limit, make_env
 from policygrad.errors import BadInput, log
-from policygrad.provenance.copying import layers
+from policygrad.provenance.file_access import Reads
 from policygrad.provenance.identity import Identity
 from policygrad.provenance.patches import CLASSIC_CONTROL, in_entry_point
-from policygrad.provenance.reads import Reads
 from policygrad.provenance.source import Source
 from policygrad.spaces.actions import ActionSpec
 from policygrad.spaces.goals import GoalSpec
@@ -25,7 +24,7 @@ if TYPE_CHECKING:  # importing it would double the time that a worker takes to s
     from policygrad.settings import Settings
 
 IMAGE_RULES: dict[str, ImageRule] = {"mlp": "none", "cnn": "all"}
-# The ids of `twins.py`, with their classes and time limits, here so that choosing a back end does not import JAX.
+# The ids that have a JAX version, with their classes and limits. Here, so that choosing a back end imports no JAX.
 TWINNED = {
     "CartPole-v1": ("cartpole:CartPoleEnv", 500),
     "Acrobot-v1": ("acrobot:AcrobotEnv", 500),
@@ -59,18 +58,18 @@ class Task:
     @classmethod
     def open(cls, source: Source, settings: "Settings") -> "Task":
         with Reads() as reads:
-            env = source.make(settings.env_args, settings.max_episode_steps, original=True)
+            env = make_env(source, settings.env_args, settings.max_episode_steps, original=True)
         try:
             is_vector, is_jax = isinstance(env, gym.vector.VectorEnv), isinstance(env, JaxEnv)
-            observation_space, action_space = vector_api.single_spaces(env) if is_vector else _spaces(env)
+            observation_space, action_space = vector_inspection.single_spaces(env) if is_vector else _spaces(env)
             image_rule = IMAGE_RULES.get(
                 settings.network, "recognised" if settings.pictures is None else settings.pictures
             )
             specs = ObservationSpec(observation_space, image_rule), ActionSpec(action_space)
-            if is_vector and vector_api.autoreset_mode(env) is None:
+            if is_vector and vector_inspection.autoreset_mode(env) is None:
                 log.warning(f"{source.name} has no metadata['autoreset_mode'], so Gymnasium's NEXT_STEP is assumed.")
             if is_vector:
-                declared, num_envs = vector_api.declared_limit(env), int(env.num_envs)
+                declared, num_envs = vector_inspection.declared_limit(env), int(env.num_envs)
             else:
                 declared, num_envs = env.max_episode_steps if is_jax else declared_limit(env), None
             has_goals = bool(GoalSpec.of(specs[0]) and goals.find_method(env, "compute_reward"))
@@ -93,7 +92,7 @@ class Task:
     def name(self) -> str:
         return self.source.name
 
-    @cached_property
+    @property
     def identity(self) -> Identity:
         return self.source.identity()
 
@@ -101,13 +100,19 @@ class Task:
         """One copy with Gymnasium's interface, which truncates its episodes at the task's limit."""
         assert not self.num_envs
         with self.reads:
-            env = self.source.make(self.arguments | extra_arguments, self.imposed_limit, original=not self.copyable)
+            env = make_env(
+                self.source, self.arguments | extra_arguments, self.imposed_limit, original=not self.copyable
+            )
         if self.is_jax:
             env = AsGymnasium(env)
             env.max_episode_steps = self.limit
         elif self.imposed_limit:
             env = ImposedLimit(env, self.imposed_limit)
         return env
+
+    def original(self) -> Any:
+        """The environment in its own form, which may be a vector or JAX one. An instance is not copied."""
+        return make_env(self.source, self.arguments, self.imposed_limit, original=True)
 
     @property
     def compiles(self) -> bool:
@@ -124,11 +129,7 @@ class Task:
     def compiled(self) -> JaxEnv:
         from policygrad.envs.builtin.classic_control import CLASSIC_CONTROL
 
-        return (
-            self.source.make(self.arguments, self.imposed_limit, original=True)
-            if self.is_jax
-            else CLASSIC_CONTROL[self.name]
-        )
+        return self.original() if self.is_jax else CLASSIC_CONTROL[self.name]
 
 
 def close_quietly(env: Any) -> None:
@@ -160,7 +161,8 @@ def _normalizing_wrapper(env: Any) -> str | None:
         kind = getattr(gym.wrappers.vector if is_vector else gym.wrappers, name)
         if any(isinstance(layer, kind) and layer.update_running_mean for layer in layers(env)):
             return name
-        in_copies = is_vector and all(vector_api.copies_have(env, x) for x in (statistics, "update_running_mean"))
+        attributes = statistics, "update_running_mean"
+        in_copies = is_vector and all(vector_inspection.copies_have(env, each) for each in attributes)
         if in_copies and any(env.unwrapped.get_attr("update_running_mean")):
             return name
     return None
@@ -172,7 +174,7 @@ def _is_copyable(source: Source) -> bool:
     if isinstance(getattr(source.given, "unwrapped", None), gym.utils.EzPickle):
         return False  # a copy is rebuilt from the constructor's arguments, and loses any later change
     try:
-        close_quietly(source.make({}))
+        close_quietly(make_env(source, {}))
     except Exception:
         return False
     return True

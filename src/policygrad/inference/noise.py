@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from policygrad.arrays import Array, HostArrays, Shape
+from policygrad.estimators import reward_to_go
 from policygrad.spaces.actions import ActionSpec
 
 DISCRETE_NOISE, CONTINUOUS_NOISE = "noise.choices", "noise.ranges"
@@ -100,8 +101,6 @@ def _favourites(rng: Generator, actions: ActionSpec, steps: int, num_envs: int, 
 
 def _autoregressive(rng: Generator, shape: Shape, correlation: float) -> Any:
     """Each step is a standard normal. Run backwards, such a process is a discounted sum of innovations."""
-    from policygrad.estimators import reward_to_go  # which loading a policy need not import
-
     sizes, never = np.full((shape[0], 1, 1), math.sqrt(1 - correlation**2), np.float32), np.zeros(shape, bool)
     sizes[-1] = 1
     return reward_to_go(sizes * rng.standard_normal(shape, np.float32), never, never, correlation)

@@ -13,8 +13,8 @@ from policygrad.collect.acting import as_policy
 from policygrad.collect.compiled import CompiledRunner
 from policygrad.collect.host import HostRunner
 from policygrad.collect.runner import Runner
-from policygrad.envs.opening import open_vector_env
 from policygrad.envs.vector import VectorEnv
+from policygrad.envs.vectorize import open_vector_env
 from policygrad.inference.policy import Policy, Saved
 from policygrad.networks.actor_critic import Agent
 from policygrad.runs.folder import RunFolder

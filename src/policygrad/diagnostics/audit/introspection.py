@@ -12,7 +12,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from policygrad.envs.generators import libraries
+from policygrad.envs.global_rng import libraries
 
 DEPTH, WIDTH, MOST = 3, 64, 3000
 ENGINES = ("Box2D", "mujoco", "dm_control", "pybullet", "pymunk")

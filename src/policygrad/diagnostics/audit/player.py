@@ -14,8 +14,8 @@ from policygrad.diagnostics.audit.columns import ActionColumns, ObservationColum
 from policygrad.diagnostics.audit.env_factory import EnvFactory
 from policygrad.diagnostics.audit.episodes import Episode
 from policygrad.diagnostics.audit.findings import CannotCheck
-from policygrad.envs.faults import cause_of, check_reset, checked_reward
-from policygrad.envs.generators import seed_globals
+from policygrad.envs.global_rng import seed_globals
+from policygrad.envs.step_checks import cause_of, check_reset, checked_reward
 from policygrad.envs.task import close_quietly
 from policygrad.envs.watchdog import Watchdog
 from policygrad.errors import EnvironmentFault, describe

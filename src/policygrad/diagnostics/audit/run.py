@@ -17,7 +17,7 @@ from policygrad.diagnostics.audit.context import AuditContext
 from policygrad.diagnostics.audit.env_factory import EnvFactory
 from policygrad.diagnostics.audit.findings import Audit, AuditFinding, CannotCheck, CheckResult
 from policygrad.diagnostics.audit.player import Crash, EpisodePlayer, Hang
-from policygrad.envs.generators import globals_kept
+from policygrad.envs.global_rng import globals_kept
 from policygrad.errors import BadInput, EnvironmentFault, describe
 
 FULL_STEPS, FULL_SECONDS = 250_000, 20.0

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from policygrad.envs.adapters.jax_vector import JaxEnvs
-from policygrad.envs.opening import open_vector_env
 from policygrad.envs.vector import VectorEnv
+from policygrad.envs.vectorize import open_vector_env
 from policygrad.errors import PolicygradError, RunFailed, suggestion
 from policygrad.evaluation import evaluate
 from policygrad.evaluation.evaluate import Episodes

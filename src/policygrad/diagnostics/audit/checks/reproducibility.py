@@ -13,7 +13,7 @@ from policygrad.diagnostics.audit.episodes import Difference, Episode, first_dif
 from policygrad.diagnostics.audit.findings import CannotCheck, CheckResult
 from policygrad.diagnostics.audit.introspection import Values, changed, generator_states, own_values, shared_values
 from policygrad.diagnostics.audit.player import Crash
-from policygrad.envs.generators import globals_kept
+from policygrad.envs.global_rng import globals_kept
 
 OWN_STATE = "Make that state anew in `reset`, on `self`. Copy an array or list that you start from."
 RESET_ALL = "In `reset`, set everything that `step` changes. Copy an array or list that you start from."
