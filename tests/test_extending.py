@@ -4,14 +4,17 @@ import json
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import onnxruntime
+import optax
 import pytest
 import toy_algorithm
 from helpers import CUE, TESTS, metrics, python, same_weights
 
 import policygrad
 from policygrad import BadInput
+from policygrad.runs.folder import RunFolder
 from policygrad.training.planning.plan import Plan
 
 TOY = f"{TESTS}/toy_algorithm.py"
@@ -35,6 +38,9 @@ def test_an_algorithm_written_from_nothing_trains_resumes_and_needs_no_code_afte
     assert session.run(["action"], {"observation": np.eye(2, dtype=np.float32)})[0].tolist() == [0, 1]
     with pytest.raises(BadInput, match="If it has moved, give --algo"):
         policygrad.resume("run", steps=6000)
+    with pytest.raises(BadInput, match="algo cannot change"):
+        policygrad.resume("run", steps=6000, algo=f"{TOY}:Branches")
+    assert Plan.resumed(RunFolder("run"), None, {"algo": ALGO}).algorithm.threshold == 0.25
 
 
 @pytest.mark.slow
@@ -61,6 +67,12 @@ def test_its_settings_are_checked_filled_in_and_follow_a_change():
     assert plan.changed({"algo": "a2c"}).settings.algo_args == {}
 
 
+def test_a_subclass_keeps_its_parents_state():
+    algorithm = Plan.new(CUE, {"algo": toy_algorithm.Counting}).algorithm
+    agent = algorithm.network.init(np.random.default_rng(0))
+    assert jax.eval_shape(algorithm.init, agent, np.zeros(1)).own.keys() == {"target", "count"}
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
@@ -72,6 +84,10 @@ def test_its_settings_are_checked_filled_in_and_follow_a_change():
         ({"algo": f"{TOY}:frozen_critic"}, "is no algorithm"),
         ({"algo": f"{TOY}:Unfinished"}, "has no method update"),
         ({"algo": f"{TOY}:Branches"}, r"Branches cannot be compiled \(toy_algorithm.py, line \d+\): TracerBool"),
+        ({"algo": f"{TOY}:Untyped"}, "as in epochs: int = 1"),
+        ({"algo": f"{TOY}:WrongHook"}, "never calls WrongHook's policy_loss. Override one of: td_targets"),
+        ({"algo": ALGO, "threshold": 1}, "give it in algo_args"),
+        ({"optimizer": optax.adam(0.1)}, "Give a function of the learning rate"),
         ({"optimizer": "sgd"}, "such as optax:adamw"),
         ({"optimizer": f"{TOY}:forgets_to_return"}, "return an Optax transformation"),
     ],
@@ -95,6 +111,7 @@ def test_a_received_run_cannot_name_code_of_its_own(setting, cartpole):
     for command in (
         lambda: policygrad.resume("run", steps=10**6),
         lambda: policygrad.train(config="run/settings.json"),
+        lambda: Plan.resumed(RunFolder("run"), None, {}, code={}),  # as a trial is
     ):
         with pytest.raises(BadInput, match="may not run"):
             command()

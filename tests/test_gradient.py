@@ -213,7 +213,7 @@ def test_no_policy_gradient_reaches_the_critic(shared_trunk):
 
     def loss(params):
         live = experience.rewards - learning.outputs(params, all_flat(arrays[0])).value[:, None]
-        return learning.actor_loss(params, Batch.of(experience, live, live))
+        return learning.actor_loss(params, Batch.of(experience, live, live, False))
 
     gradient = learning.algorithm.network.by_group(jax.jit(jax.grad(loss))(learning.params))
     assert [any(part.any() for part in gradient[group].values()) for group in ("actor", "critic")] == [True, False]

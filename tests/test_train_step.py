@@ -104,6 +104,17 @@ def test_the_device_counts_episodes_as_the_host_does():
     assert trackers[0].longest == trackers[1].longest > 20
 
 
+def test_short_episodes_wait_for_long_ones_that_span_hundreds_of_updates():
+    episodes, tracker, lengths = device_episodes.OpenEpisodes.none(4), EpisodeTracker(), np.array([40, 300, 40, 300])
+    tally, valid = jax.jit(device_episodes.tally, static_argnums=4), np.ones((1, 4), bool)
+    for update in range(300):
+        episodes, table = tally(
+            episodes, np.float32(valid), (update + 1 == lengths)[None], update < lengths[None], None
+        )
+        row = tracker.add(update, jax.device_get(table).to_tally())
+        assert row["return"] == (170 if update == 299 else None)
+
+
 @pytest.mark.parametrize("steps", [7, 12])
 def test_every_epoch_is_a_uniform_shuffle(steps):
     epochs = np.asarray(shuffled_minibatches(jax.random.key(0), (steps, 1), 20_000, steps, recurrent=False))[:, 0]

@@ -5,7 +5,7 @@ from typing import Annotated
 import optax
 from pydantic import Field
 
-from policygrad.algorithms import PPO, Algorithm, Batch, losses
+from policygrad.algorithms import DQN, PPO, Algorithm, Batch, losses
 
 
 class SelfImitation(Algorithm):
@@ -17,11 +17,11 @@ class SelfImitation(Algorithm):
 
     def update(self, state, experience, key, hyper):
         advantages, targets = self.estimator(experience, hyper)
-        batch = Batch.of(experience, advantages, targets)
+        batch = Batch.of(experience, advantages, targets, normalize=True)
 
         def loss(agent):
             outputs = self.network.apply(agent, batch.inputs, batch.length)
-            imitation = outputs.distribution.log_prob(batch.actions) * (batch.advantages > self.threshold)
+            imitation = batch.log_prob(outputs.distribution) * (batch.advantages > self.threshold)
             return batch.mean(losses.value_error(outputs.value, batch.targets) - imitation)
 
         state, norms = self.gradient_step(loss, state, hyper)
@@ -32,6 +32,19 @@ class SelfImitation(Algorithm):
 class Branches(PPO):
     def policy_loss(self, policy, batch, hyper):
         return 0.0 if batch.advantages.sum() > 0 else 1.0
+
+
+class Untyped(PPO):
+    epochs = 1
+
+
+class WrongHook(DQN):
+    def policy_loss(self, policy, batch, hyper): ...
+
+
+class Counting(DQN):
+    def own_state(self, agent):
+        return {"count": 0}
 
 
 class Unfinished(Algorithm):

@@ -82,15 +82,15 @@ def describe(error: BaseException) -> str:
 
 
 @contextlib.contextmanager
-def blamed_on_user(what_failed: str) -> Iterator[None]:
-    """An exception in here becomes one line, which ends with the last place in the user's own files that it passed."""
+def blamed_on_user(what_failed: str, cure: str) -> Iterator[None]:
+    """An exception in here becomes one line, which names the last place that it passed in the user's own files."""
     try:
         yield
     except Exception as error:
         libraries = str(Path(__file__).parent), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")
         frames = [each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(libraries)]
         place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-        raise BadInput(f"{what_failed}{place}: {describe(error)}") from error
+        raise BadInput(f"{what_failed}{place}: {describe(error)[:200].rstrip('.')}. {cure}") from error
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

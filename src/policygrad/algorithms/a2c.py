@@ -6,7 +6,7 @@ from policygrad.algorithms import losses
 from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.batch import Batch
 from policygrad.algorithms.hyperparams import Hyperparams
-from policygrad.algorithms.policy_metrics import policy_metrics
+from policygrad.algorithms.policy_metrics import describe_policy
 from policygrad.algorithms.state import Experience, TrainState, Update
 from policygrad.arrays import Array
 from policygrad.networks.actor_critic import Agent
@@ -19,7 +19,7 @@ class A2C(Algorithm):
         advantages, targets = self.estimator(experience, hyper)
         batch = Batch.of(experience, advantages, targets, normalize=hyper["normalize_advantages"])
         state, norms = self.gradient_step(lambda agent: self.loss(agent, batch, hyper), state, hyper)
-        return state, advantages, policy_metrics(self.network, state.agent, batch) | norms
+        return state, advantages, describe_policy(self.network, state.agent, batch) | norms
 
     def loss(self, agent: Agent, batch: Batch, hyper: Hyperparams) -> Array:
         outputs = self.network.apply(agent, batch.inputs, batch.length)

@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.flatten_util import ravel_pytree
 
 from policygrad.algorithms import losses
 from policygrad.algorithms.advantages import Estimator
 from policygrad.algorithms.hyperparams import Hyperparams
+from policygrad.algorithms.optimizer import Optimizer, adam, apply_gradients
 from policygrad.algorithms.parts import Part
 from policygrad.algorithms.state import Experience, TrainState, Update
 from policygrad.arrays import Array, Arrays
@@ -41,7 +41,7 @@ class Algorithm(ABC):
     network: ActorCritic
     estimator: Estimator
     parts: tuple[Part, ...] = ()
-    optimizer: Callable[[Array | float], optax.GradientTransformation] | None = None
+    optimizer: Optimizer | None = None
     """The user's, in place of `default_optimizer`."""
     identity: object = None
     """Unique where the user's code takes part. That may have changed, so no earlier program is reused for it."""
@@ -68,7 +68,9 @@ class Algorithm(ABC):
         groups = self.network.by_group(agent.params)
         optimizer = {group: self.make_optimizer(1.0).init(params) for group, params in groups.items()}
         own = {name: value for part in self.parts for name, value in part.own_state(agent).items()}
-        return TrainState(agent, optimizer, running_returns, own | self.own_state(agent))
+        for kind in reversed(type(self).__mro__):  # so that a subclass cannot lose its parent's
+            own |= vars(kind)["own_state"](self, agent) if "own_state" in vars(kind) else {}
+        return TrainState(agent, optimizer, running_returns, own)
 
     def own_state(self, agent: Agent) -> dict[str, Any]:
         """Named trees of arrays that it keeps from one update to the next. Checkpoints hold them."""
@@ -117,39 +119,15 @@ class Algorithm(ABC):
     # Gradient steps
 
     def default_optimizer(self, learning_rate: Array | float) -> optax.GradientTransformation:
-        """On one vector of all the weights, which compiles and runs faster than on each array."""
-        return optax.flatten(optax.adam(learning_rate, eps=1e-5))
+        return adam(learning_rate)
 
-    def make_optimizer(self, learning_rate: Array | float) -> optax.GradientTransformation:
-        return (self.optimizer or self.default_optimizer)(learning_rate)
+    @property
+    def make_optimizer(self) -> Optimizer:
+        return self.optimizer or self.default_optimizer
 
     def gradient_step(
         self, loss: Callable[[Agent], Array], state: TrainState, hyper: Hyperparams
     ) -> tuple[TrainState, Arrays]:
         """One step of the actor and the critic down `loss`. The metrics are their gradient norms."""
         gradients = jax.grad(lambda params: loss(state.agent._replace(params=params)))(state.agent.params)
-        return self.apply_gradients(self.network.by_group(gradients), state, hyper)
-
-    def apply_gradients(
-        self, gradients: dict[str, Arrays], state: TrainState, hyper: Hyperparams
-    ) -> tuple[TrainState, Arrays]:
-        """Clip the gradients under `actor`, `critic` or both, and step each group at its own learning rate."""
-        vectors = {group: ravel_pytree(gradient) for group, gradient in gradients.items()}
-        norms = {group: jnp.sqrt(vector @ vector) for group, (vector, _) in vectors.items()}
-        joint_norm, limit = jnp.sqrt(sum(norm**2 for norm in norms.values())), hyper["max_grad_norm"]
-        params, optimizer_state = self.network.by_group(state.agent.params), dict(state.optimizer)
-        for group, (vector, unravel) in vectors.items():
-            norm = jnp.where(hyper["joint_clip"], joint_norm, norms[group])
-            clipped = unravel(vector * jnp.where(norm > limit, limit / norm, 1))
-            optimizer = self.make_optimizer(hyper[f"{group}_lr"])
-            updates, optimizer_state[group] = optimizer.update(clipped, optimizer_state[group], params[group])
-            state = state.with_params(optax.apply_updates(params[group], updates))
-        return state._replace(optimizer=optimizer_state), {f"{group}_grad_norm": norms[group] for group in norms}
-
-
-def repeat(
-    step: Callable[[TrainState, Any], tuple[TrainState, Arrays]], state: TrainState, samples: Any
-) -> tuple[TrainState, Arrays]:
-    """A step for each entry along the first axis of `samples`, in one compiled loop. The metrics are averaged."""
-    state, metrics = jax.lax.scan(step, state, samples)
-    return state, {name: values.mean() for name, values in metrics.items()}
+        return apply_gradients(self.make_optimizer, self.network.by_group(gradients), state, hyper)

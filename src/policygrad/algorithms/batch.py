@@ -32,7 +32,7 @@ class Batch:
     length: int = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def of(cls, experience: Experience, advantages: Array, targets: Array, normalize: Array | bool = True) -> "Batch":
+    def of(cls, experience: Experience, advantages: Array, targets: Array, normalize: Array | bool) -> "Batch":
         """From arrays `[time, env]`. With `normalize`, the advantages get a mean of 0 and a deviation of 1."""
         rollout, valid = experience.rollout, experience.rollout.valid
         if experience.bonus is not None:
@@ -56,10 +56,13 @@ class Batch:
         """The policy that acted."""
         return Distribution.of(self.extras)
 
+    def log_prob(self, policy: Distribution) -> Array:
+        """Of each action, given any part of the noise that persisted over steps."""
+        return policy.given(self.extras).log_prob(self.actions)
+
     def ratio(self, policy: Distribution) -> Array:
         """How much likelier each action is under `policy` than when it was taken."""
-        log_probs = policy.given(self.extras).log_prob(self.actions)
-        return jnp.exp(jnp.minimum(log_probs - self.log_probs, MAX_LOG_RATIO))
+        return jnp.exp(jnp.minimum(self.log_prob(policy) - self.log_probs, MAX_LOG_RATIO))
 
     def mean(self, per_sample: Array) -> Array:
         return (self.weights * per_sample).mean()

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from policygrad import estimators
-from policygrad.algorithms.base import Algorithm, repeat
+from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.learning import update_normalizers, valued
 from policygrad.algorithms.losses import DemoBatch
+from policygrad.algorithms.optimizer import adam, scan_steps
 from policygrad.algorithms.state import TrainState
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.actor_critic import ActorCritic, Agent
@@ -27,7 +28,7 @@ STATISTICS_WEIGHT = 10
 
 def fit(algorithm: Algorithm, agent: Agent, shown: Rollout, wanted: Arrays, samples: Array, gamma: Array) -> Agent:
     """`shown` began with new episodes, `wanted` has the teacher's actions in it, and `samples` are `minibatches`."""
-    algorithm = dataclasses.replace(algorithm, optimizer=lambda rate: Algorithm.default_optimizer(algorithm, rate))
+    algorithm = dataclasses.replace(algorithm, optimizer=adam)
     state = update_normalizers(algorithm, algorithm.init(agent, jnp.zeros(1)), shown, gamma)
 
     def sweep(state: TrainState, given: tuple[Array, Array]) -> tuple[TrainState, None]:
@@ -48,7 +49,7 @@ def fit(algorithm: Algorithm, agent: Agent, shown: Rollout, wanted: Arrays, samp
                 lambda agent: algorithm.imitation_loss(agent, some, len(indices)), state, hyper
             )
 
-        return repeat(step, state, minibatches)[0], None
+        return scan_steps(step, state, minibatches)[0], None
 
     rates = np.linspace(LEARNING_RATE, 0, len(samples), endpoint=False, dtype=np.float32)
     params, statistics = jax.lax.scan(sweep, state, (samples, rates))[0].agent

@@ -26,6 +26,7 @@ from policygrad.spaces.observations import ObservationSpec
 UserCode = Mapping[str, Any]
 """The user's classes and functions, by the setting that names each: `algo`, `optimizer` or `network`."""
 COMPONENTS = ("network", "estimator", "parts", "optimizer", "identity")
+HOOKS = ("loss", "policy_loss", "td_targets", "td_loss")
 
 
 def algorithm_class(algo: str, code: UserCode) -> type[Algorithm]:
@@ -39,6 +40,7 @@ def algorithm_class(algo: str, code: UserCode) -> type[Algorithm]:
         raise BadInput(f"{algo} is no algorithm. Name a subclass of policygrad.algorithms.PPO, or of Algorithm.")
     if inspect.isabstract(kind):
         raise BadInput(f"{algo} has no method {min(kind.__abstractmethods__)}. Write one, or subclass PPO.")
+    _check_nothing_is_ignored(kind)
     return kind if "__dataclass_fields__" in vars(kind) else dataclasses.dataclass(frozen=True, kw_only=True)(kind)
 
 
@@ -58,6 +60,7 @@ def own_settings(kind: type[Algorithm], settings: Settings) -> dict[str, Any]:
     model = _own_settings_model(kind)
     for name in sorted(settings.algo_args.keys() - model.model_fields.keys()):
         hint = suggestion(name, model.model_fields) or "It has none of its own, so leave algo_args out."
+        hint = f"Annotate it in the class, as in {name}: float = ..." if name in vars(kind) else hint
         cure = f"Give it as --{name.replace('_', '-')}." if name in Settings.model_fields else hint
         raise BadInput(f"{settings.algo} has no setting of its own called {name}. {cure}")
     try:
@@ -87,6 +90,17 @@ def build_algorithm(
     if algorithm.optimizer:
         _check_optimizer(algorithm, settings.optimizer)
     return algorithm
+
+
+def _check_nothing_is_ignored(kind: type[Algorithm]) -> None:
+    built_in: Any = next((base for base in kind.__mro__ if base in ALGORITHMS.values()), Algorithm)
+    for name, value in vars(kind).items():
+        if name in Settings.model_fields and name not in inspect.get_annotations(kind):
+            cure = f"Annotate it, as in {name}: {type(value).__name__} = {value!r:.40}"
+            raise BadInput(f"{kind.__name__} sets {name} without a type, which has no effect. {cure}")
+        if name in HOOKS and not hasattr(built_in, name) and kind.update is built_in.update:
+            hooks = ", ".join([*(hook for hook in HOOKS if hasattr(built_in, hook)), "update"])
+            raise BadInput(f"{built_in.__name__} never calls {kind.__name__}'s {name}. Override one of: {hooks}.")
 
 
 def _parts(traits: Traits, settings: Settings) -> tuple[Part, ...]:

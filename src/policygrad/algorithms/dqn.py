@@ -12,10 +12,11 @@ import numpy as np
 
 from policygrad import estimators
 from policygrad.algorithms import losses
-from policygrad.algorithms.base import Algorithm, repeat
+from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.buffers.replay import Transitions
 from policygrad.algorithms.hyperparams import Hyperparams
 from policygrad.algorithms.off_policy import polyak_update, scale_for_rare_rewards, target_agent
+from policygrad.algorithms.optimizer import scan_steps
 from policygrad.algorithms.state import Experience, TrainState, Update
 from policygrad.arrays import Array, Arrays
 from policygrad.inference.noise import Generator, Noise, draw_noise
@@ -43,14 +44,12 @@ class DQN(Algorithm):
         hyper = hyper | {"critic_lr": hyper["actor_lr"]}
 
         def step(state: TrainState, batch: Transitions) -> tuple[TrainState, Arrays]:
-            # The learned network picks the next action and the target network values it, which is double Q-learning.
-            picks = self._best_choices(state.agent, batch.next_inputs)
-            later = self.network.apply(target_agent(state), batch.next_inputs)
-            targets = batch.rewards / experience.reward_scale + batch.discounts * action_values(later, picks)
+            batch = batch._replace(rewards=batch.rewards / experience.reward_scale)
+            targets = self.td_targets(state, batch, hyper)
 
             def loss(agent: Agent) -> Array:
                 outputs = self.network.apply(agent, batch.inputs)
-                errors = losses.value_error(action_values(outputs, batch.actions[DISCRETE]), targets)
+                errors = self.td_loss(action_values(outputs, batch.actions[DISCRETE]), targets, hyper)
                 if experience.teacher:
                     taught = self._best_choices(experience.teacher, batch.inputs)
                     errors += hyper["anchor"] * losses.margin(outputs.heads["logits"], taught, MARGIN)
@@ -59,9 +58,18 @@ class DQN(Algorithm):
             state, norms = self.gradient_step(loss, state, hyper)
             return polyak_update(state, hyper["target_rate"]), norms
 
-        state, norms = repeat(step, state, experience.replayed)
+        state, norms = scan_steps(step, state, experience.replayed)
         advantages = estimators.n_step(*experience.series, hyper["gamma"], self.n_steps)
         return state, advantages, norms | {"critic_lr": hyper["critic_lr"]}
+
+    def td_targets(self, state: TrainState, batch: Transitions, hyper: Hyperparams) -> Array:
+        """The learned network picks the next action and the target network values it, which is double Q-learning."""
+        picks = self._best_choices(state.agent, batch.next_inputs)
+        later = self.network.apply(target_agent(state), batch.next_inputs)
+        return batch.rewards + batch.discounts * action_values(later, picks)
+
+    def td_loss(self, values: Array, targets: Array, hyper: Hyperparams) -> Array:
+        return losses.value_error(values, targets)
 
     def noise(self, rng: Generator, steps: int, num_envs: int, hyper: Hyperparams) -> Noise:
         return draw_noise(rng, self.network.actions, steps, num_envs, hyper["epsilon"], self.noise_correlation)

@@ -40,7 +40,10 @@ def learn(
     for part in algorithm.parts:
         state, experience, hyper = part.before_update(algorithm.network, state, experience, hyper)
 
-    state, advantages, metrics = algorithm.update(state, experience, key, hyper)
+    update = algorithm.update(state, experience, key, hyper)
+    if not (type(update) is tuple and len(update) == 3):
+        raise TypeError("update must return the state, the advantages and a dict of metrics")
+    state, advantages, metrics = update
 
     before, after = (algorithm.network.by_group(agent.params) for agent in (behaviour, state.agent))
     change = jnp.sqrt(jnp.mean((ravel_pytree(after["actor"])[0] - ravel_pytree(before["actor"])[0]) ** 2))

@@ -17,10 +17,9 @@ def surrogate(ratio: Array, advantages: Array) -> Array:
 
 
 def clipped_surrogate(ratio: Array, advantages: Array, clip_range: Array) -> Array:
-    """`-min(ratio * A, clip(ratio, 1 - clip_range, 1 + clip_range) * A)`, in a form with a cheaper gradient."""
-    bound = 1 + jnp.sign(advantages) * clip_range
-    is_clipped = jnp.where(advantages > 0, ratio > bound, ratio < bound)
-    return -advantages * jnp.where(is_clipped, bound, ratio)
+    """PPO's objective: once the ratio has moved far enough in the advantage's direction, it gains no more."""
+    clipped = jnp.clip(ratio, 1 - clip_range, 1 + clip_range)
+    return -jnp.minimum(ratio * advantages, clipped * advantages)
 
 
 def value_error(values: Array, targets: Array) -> Array:

@@ -12,7 +12,7 @@ from policygrad.spaces.actions import CONTINUOUS, DISCRETE
 SAMPLES = 256
 
 
-def policy_metrics(
+def describe_policy(
     network: ActorCritic,
     after: Agent,
     batch: Batch,

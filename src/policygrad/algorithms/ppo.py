@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 
 from policygrad.algorithms import losses
-from policygrad.algorithms.base import Algorithm, repeat
+from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.batch import Batch
 from policygrad.algorithms.buffers.minibatches import shuffled_minibatches
 from policygrad.algorithms.hyperparams import Hyperparams
-from policygrad.algorithms.policy_metrics import policy_metrics
+from policygrad.algorithms.optimizer import scan_steps
+from policygrad.algorithms.policy_metrics import describe_policy
 from policygrad.algorithms.state import Experience, TrainState, Update
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.actor_critic import Agent
@@ -40,12 +41,12 @@ class PPO(Algorithm):
         recurrent = self.network.gru is not None
         minibatches = shuffled_minibatches(key, advantages.shape, self.epochs, self.minibatch_size, recurrent)
         if self.target_kl is None:
-            state, norms = repeat(lambda state, rows: self.step(state, batch.take(rows), hyper), state, minibatches)
+            state, norms = scan_steps(lambda state, rows: self.step(state, batch.take(rows), hyper), state, minibatches)
         else:
             state, norms = self._steps_within_kl(state, batch, minibatches, hyper, KL_MARGIN * self.target_kl)
 
-        clip_range = hyper["clip_range"] if "clip_range" in self.traits.uses else jnp.inf
-        return state, advantages, policy_metrics(self.network, state.agent, batch, minibatches, clip_range) | norms
+        clip_range = hyper["clip_range"] if "clip_range" in self.traits.uses else jnp.inf  # a variant may have no clip
+        return state, advantages, describe_policy(self.network, state.agent, batch, minibatches, clip_range) | norms
 
     def step(self, state: TrainState, minibatch: Batch, hyper: Hyperparams) -> tuple[TrainState, Arrays]:
         return self.gradient_step(lambda agent: self.loss(agent, minibatch, hyper), state, hyper)

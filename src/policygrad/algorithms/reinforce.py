@@ -10,7 +10,7 @@ import numpy as np
 from policygrad.algorithms.a2c import A2C
 from policygrad.algorithms.batch import Batch
 from policygrad.algorithms.hyperparams import Hyperparams
-from policygrad.algorithms.policy_metrics import policy_metrics
+from policygrad.algorithms.policy_metrics import describe_policy
 from policygrad.algorithms.state import Experience, TrainState, Update
 from policygrad.arrays import Array
 from policygrad.networks.actor_critic import Agent
@@ -49,7 +49,7 @@ class REINFORCE(A2C):
         state, norms = self.gradient_step(lambda agent: self.loss(agent, batch, hyper), state, hyper)
         typical = LENGTH_DECAY * typical + (1 - LENGTH_DECAY) * valid.sum()
         state = state.with_own(advantage_stats=jnp.stack(stats), typical_batch=typical)
-        return state, advantages, policy_metrics(self.network, state.agent, batch) | norms
+        return state, advantages, describe_policy(self.network, state.agent, batch) | norms
 
 
 def _running_stats(state: TrainState, advantages: Array, valid: Array, one_episode: bool) -> RunningMeanStd:

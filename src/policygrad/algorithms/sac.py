@@ -14,10 +14,11 @@ import optax
 
 from policygrad import estimators
 from policygrad.algorithms import losses
-from policygrad.algorithms.base import Algorithm, repeat
+from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.buffers.replay import Transitions
 from policygrad.algorithms.hyperparams import BY_ENDINGS, Hyperparams
 from policygrad.algorithms.off_policy import polyak_update, scale_for_rare_rewards, target_agent
+from policygrad.algorithms.optimizer import adam, apply_gradients, scan_steps
 from policygrad.algorithms.state import Experience, TrainState, Update
 from policygrad.arrays import Array, Arrays
 from policygrad.inference.noise import CONTINUOUS_NOISE, Generator, Noise, draw_noise
@@ -84,7 +85,7 @@ class SAC(Algorithm):
             return state, metrics | {"actor_grad_norm": actor_grad_norm * self.actor_every}
 
         noises = jax.random.normal(key, (2, *replayed.actions[CONTINUOUS].shape))
-        state, metrics = repeat(step, state, (replayed._replace(rewards=replayed.rewards / scale), *noises))
+        state, metrics = scan_steps(step, state, (replayed._replace(rewards=replayed.rewards / scale), *noises))
         metrics |= {"temperature": jnp.exp(state.agent.params[LOG_TEMPERATURE][0])}
         metrics |= {rate: hyper[rate] for rate in ("actor_lr", "critic_lr")}
         return state, estimators.n_step(*experience.series, hyper["gamma"], self.n_steps), metrics
@@ -113,12 +114,12 @@ class SAC(Algorithm):
             if self.has_target_network:
                 next_values = q_values(target_agent(state))[1]
             soft_values = capped(next_values, ceiling, hyper) + jnp.exp(agent.params[LOG_TEMPERATURE]) * entropies
-            errors = values - jax.lax.stop_gradient(batch.rewards + batch.discounts * soft_values)
-            squared = (errors**2).mean(axis=1)
-            return squared.sum(), (features, moments, {"td_error": jnp.sqrt(squared.mean())})
+            targets = jax.lax.stop_gradient(batch.rewards + batch.discounts * soft_values)
+            td_error = jnp.sqrt(((values - targets) ** 2).mean())
+            return self.td_loss(values, targets, hyper).mean(axis=1).sum(), (features, moments, {"td_error": td_error})
 
         gradient, (features, moments, metrics) = jax.grad(loss, has_aux=True)(network.by_group(agent.params)["critic"])
-        state, norm = self.apply_gradients({"critic": gradient}, state, hyper)
+        state, norm = apply_gradients(self.make_optimizer, {"critic": gradient}, state, hyper)
         running = optax.incremental_update(moments, {name: agent.params[name] for name in moments}, MOMENTS_RATE)
         state = state.with_params(running).with_own(critic_steps=state.own["critic_steps"] + 1)
         state = polyak_update(state, hyper["target_rate"]) if self.has_target_network else state
@@ -149,12 +150,15 @@ class SAC(Algorithm):
             return -value - jnp.exp(log_temperature[0]) * entropy, entropy
 
         gradient, entropy = jax.grad(loss, has_aux=True)(network.by_group(params)["actor"])
-        state, norm = self.apply_gradients({"actor": gradient}, state, hyper)
+        state, norm = apply_gradients(self.make_optimizer, {"actor": gradient}, state, hyper)
         shortfall = hyper["target_entropy"] - entropy / network.actions.continuous_size
         log_temperature += TEMPERATURE_SPEED * hyper["actor_lr"] * jnp.clip(shortfall, -1, 1)
         return state.with_params({LOG_TEMPERATURE: jnp.clip(log_temperature, *LOG_TEMPERATURES)}), norm[
             "actor_grad_norm"
         ]
+
+    def td_loss(self, values: Array, targets: Array, hyper: Hyperparams) -> Array:
+        return (values - targets) ** 2
 
     @property
     def has_target_network(self) -> bool:
@@ -162,7 +166,7 @@ class SAC(Algorithm):
 
     def default_optimizer(self, learning_rate: Array | float) -> optax.GradientTransformation:
         """With no target network the targets move at every step, and much momentum would overshoot them."""
-        return optax.flatten(optax.adam(learning_rate, b1=0.9 if self.has_target_network else 0.5))
+        return adam(learning_rate, b1=0.9 if self.has_target_network else 0.5, eps=1e-8)
 
     def noise(self, rng: Generator, steps: int, num_envs: int, hyper: Hyperparams) -> Noise:
         """Replay does not care how an action came about, so nothing of the noise is kept."""

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 from policygrad.algorithms import losses
-from policygrad.algorithms.base import Algorithm, repeat
+from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.batch import Batch
 from policygrad.algorithms.buffers.minibatches import shuffled_minibatches
 from policygrad.algorithms.hyperparams import Hyperparams
-from policygrad.algorithms.policy_metrics import policy_metrics
+from policygrad.algorithms.optimizer import apply_gradients, scan_steps
+from policygrad.algorithms.policy_metrics import describe_policy
 from policygrad.algorithms.state import Experience, TrainState, Update
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.actor_critic import Agent
@@ -39,8 +40,10 @@ class TRPO(Algorithm):
         recurrent = self.network.gru is not None
         minibatches = shuffled_minibatches(key, advantages.shape, self.epochs, self.minibatch_size, recurrent)
         state = state._replace(agent=agent)
-        state, norms = repeat(lambda state, rows: self._critic_step(state, batch.take(rows), hyper), state, minibatches)
-        metrics = policy_metrics(self.network, state.agent, batch, minibatches)
+        state, norms = scan_steps(
+            lambda state, rows: self._critic_step(state, batch.take(rows), hyper), state, minibatches
+        )
+        metrics = describe_policy(self.network, state.agent, batch, minibatches)
         return state, advantages, metrics | norms | {"actor_grad_norm": gradient_norm}
 
     def policy_loss(self, policy: Distribution, batch: Batch, hyper: Hyperparams) -> Array:
@@ -92,7 +95,7 @@ class TRPO(Algorithm):
             return hyper["value_coef"] * minibatch.mean(losses.value_error(values, minibatch.targets))
 
         gradient = jax.grad(loss)(self.network.by_group(state.agent.params)["critic"])
-        return self.apply_gradients({"critic": gradient}, state, hyper)
+        return apply_gradients(self.make_optimizer, {"critic": gradient}, state, hyper)
 
     @classmethod
     def validate(cls, settings: Settings) -> str | None:

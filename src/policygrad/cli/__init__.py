@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import re
 import signal
 import sys
 from typing import NoReturn, TextIO
@@ -85,6 +86,8 @@ def _usage(error: click.UsageError) -> str:
     options = [name for option in command.params for name in option.opts if name.startswith("--")]
     near = "--" + FOREIGN_NAMES.get(error.option_name.lstrip("-").replace("-", "_"), "").replace("_", "-")
     hint = suggestion(near if near in options else error.option_name, options)
+    if re.search(r"--algo[ =]\S*:", " ".join(sys.argv)):
+        hint = f"If it is your algorithm's, give it as --algo-arg NAME=VALUE. {hint}".strip()
     return f"There is no option {error.option_name}. {hint or onward}"
 
 

@@ -56,8 +56,10 @@ class Experiment:
 
     def add(self, changes: Mapping[str, Any], why: str) -> None:
         """Checks the changes, and trains nothing yet."""
-        if own := {name.removeprefix("algo."): x for name, x in changes.items() if name.startswith("algo.")}:
-            changes = {name: x for name, x in changes.items() if not name.startswith("algo.")} | {"algo_args": own}
+        own_names = self.base.settings.algo_args
+        if own := [name for name in changes if name.startswith("algo.") or name in own_names]:
+            arguments = {name.removeprefix("algo."): changes[name] for name in own}
+            changes = {name: x for name, x in changes.items() if name not in own} | {"algo_args": arguments}
         names = [canonical(name) for name in changes]
         plan = self.base.changed(dict(zip(names, changes.values())))
         typed = {name: getattr(plan.settings, name) for name in names}

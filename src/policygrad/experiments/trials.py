@@ -106,6 +106,8 @@ def _check_same(run: RunFolder, plan: Plan, folder: Path) -> None:
     differing = [name for name in new if old[name] != new[name]]
     if differing or not same_environment(run, plan):
         what = differing[0] if differing else "environment, or one whose data or seeded steps differ"
+        if not differing and plan.code and run.info["code_sha256"] != plan.code_sha256:
+            what = f"version of the code of {' or '.join(plan.code)}"
         raise BadInput(f"{folder} holds runs with another {what}, and they are kept. Choose another --out.")
 
 
@@ -119,10 +121,16 @@ def check_count(seeds: int, groups: int = 1) -> None:
 
 
 def label(changes: Mapping[str, Any]) -> str:
-    spelled = {
-        name: "x".join(map(str, value)) if isinstance(value, tuple) else value for name, value in changes.items()
-    }
-    return ",".join(f"{name}={value}" for name, value in spelled.items())
+    def spelled(value: Any) -> Any:
+        return (
+            label(value)
+            if isinstance(value, dict)
+            else "x".join(map(str, value))
+            if isinstance(value, tuple)
+            else value
+        )
+
+    return ",".join(f"{name}={spelled(value)}" for name, value in changes.items())
 
 
 def folder_name(text: str) -> str:

@@ -76,7 +76,7 @@ def draw_noise(
         if correlation:
             share = SLOW_SHARE * correlation
             slow = math.sqrt(share) * _autoregressive(rng, shape, correlation)
-            noise.given["noise_mean"], noise.given["noise_std"] = slow, np.full(shape, math.sqrt(1 - share), np.float32)
+            noise.given["noise_mean"], noise.given["noise_std"] = slow, 0 * slow + math.sqrt(1 - share)
             noise.draws[CONTINUOUS_NOISE] = slow + math.sqrt(1 - share) * normal
     return noise
 
@@ -101,6 +101,6 @@ def _favourites(rng: Generator, actions: ActionSpec, steps: int, num_envs: int, 
 
 def _autoregressive(rng: Generator, shape: Shape, correlation: float) -> Any:
     """Each step is a standard normal. Run backwards, such a process is a discounted sum of innovations."""
-    sizes, never = np.full((shape[0], 1, 1), math.sqrt(1 - correlation**2), np.float32), np.zeros(shape, bool)
-    sizes[-1] = 1
-    return reward_to_go(sizes * rng.standard_normal(shape, np.float32), never, never, correlation)
+    normal, sizes = rng.standard_normal(shape, np.float32), np.full((shape[0], 1, 1), 1 - correlation**2, np.float32)
+    sizes[-1], never_ends = 1, normal.__array_namespace__().zeros(shape, bool)
+    return reward_to_go(np.sqrt(sizes) * normal, never_ends, never_ends, correlation)

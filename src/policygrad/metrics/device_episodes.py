@@ -9,8 +9,8 @@ import numpy as np
 from policygrad.arrays import Array
 from policygrad.metrics.episodes import Cohort, Tally
 
-# An episode that is older, in updates, counts as this old.
-MOST_AGES = 64
+# Where episodes span more updates than this, neighbouring cohorts share a row, and count as the oldest of them.
+MOST_ROWS = 64
 
 
 class OpenEpisodes(NamedTuple):
@@ -26,10 +26,12 @@ class OpenEpisodes(NamedTuple):
 
 
 class TallyTable(NamedTuple):
-    """Arrays `[age]`, but for the last two."""
+    """A row for each cohort."""
 
     sums: Array
-    """`[age, 4]`, over the episodes that ended: 1, the return less `centre`, its square, and the length."""
+    """`[row, 4]`, over the episodes that ended: 1, the return less `centre`, its square, and the length."""
+    ages: Array
+    """`[row, 2]`: of those episodes, and of the running ones."""
     running: Array
     running_length: Array
     centre: Array
@@ -37,13 +39,15 @@ class TallyTable(NamedTuple):
     longest: Array
 
     def to_tally(self) -> Tally:
-        centre, ended = float(self.centre), {}
-        for age, (count, total, squares, lengths) in enumerate(self.sums.tolist()):
+        centre, tally = float(self.centre), Tally({}, {}, int(self.longest))
+        rows = zip(*(column.tolist() for column in self[:4]))
+        for (count, total, squares, lengths), (ended_age, running_age), running, running_length in rows:
             if count:
                 squares += 2 * centre * total + count * centre**2
-                ended[age] = Cohort(round(count), total + count * centre, squares, round(lengths))
-        running = enumerate(zip(self.running.tolist(), self.running_length.tolist()))
-        return Tally(ended, {age: each for age, each in running if each[0]}, int(self.longest))
+                tally.ended[ended_age] = Cohort(round(count), total + count * centre, squares, round(lengths))
+            if running:
+                tally.running[running_age] = running, running_length
+        return tally
 
 
 def tally(
@@ -59,18 +63,17 @@ def tally(
     ended = ended & valid
     after, at_each_step = jax.lax.scan(step, before, (rewards, ended, valid))
     ages, returns, lengths = at_each_step
-    oldest = min(-(-limit // len(rewards)) + 1 if limit else MOST_AGES, MOST_AGES)
+    rows = min(-(-limit // len(rewards)) + 1 if limit else MOST_ROWS, MOST_ROWS)
+    is_in_row = before.ages // (before.ages.max() // rows + 1) == np.arange(rows)[:, None]
+    is_first_row = np.arange(rows)[:, None] == 0
 
-    def by_age(ages: Array) -> Array:
-        return jnp.minimum(ages, oldest) == np.arange(oldest + 1)[:, None]
-
-    # In each environment, only the first episode can have begun before this rollout.
+    # In each environment, only the first episode can have begun before this rollout. The others are in the first row.
     centre = jnp.where(ended, returns, 0).sum() / jnp.maximum(ended.sum(), 1)
     terms = jnp.stack([jnp.ones_like(returns), returns - centre, (returns - centre) ** 2, lengths])
     new, old = jnp.where(jnp.stack([ended & (ages == 0), ended & (ages > 0)])[:, None], terms, 0).sum(axis=2)
-    sums = (by_age(before.ages).astype(jnp.float32) @ old.T).at[0].add(new.sum(axis=1))
-    running = by_age(after.ages) & (after.lengths > 0)
-    table = TallyTable(
-        sums, running.sum(axis=1), (running * after.lengths).max(axis=1), centre, (ended * lengths).max()
-    )
+    sums = (is_in_row.astype(jnp.float32) @ old.T).at[0].add(new.sum(axis=1))
+    running = jnp.where(after.ages > 0, is_in_row, is_first_row) & (after.lengths > 0)
+    oldest = jnp.stack([(is_in_row & (old[0] > 0)) * before.ages, running * after.ages], axis=1).max(axis=2)
+    longest_running, longest = (running * after.lengths).max(axis=1), (ended * lengths).max()
+    table = TallyTable(sums, oldest, running.sum(axis=1), longest_running, centre, longest)
     return after._replace(ages=after.ages + (after.lengths > 0)), table

@@ -16,7 +16,7 @@ from policygrad.arrays import Array, Arrays, HostArrays
 from policygrad.networks.distributions import Distribution
 from policygrad.networks.encoders import Encoder, Normalizers, StandardEncoder, UserEncoder
 from policygrad.networks.heads import ActionHead, CategoricalHead, GaussianHead, masked
-from policygrad.networks.layers import Features, Linear, Parameter, Part, parameters_of
+from policygrad.networks.layers import Features, Linear, Module, Parameter, parameters_of
 from policygrad.networks.memory import GRU, FrameStack
 from policygrad.networks.mlp import MLP
 from policygrad.networks.normalizer import RETURNS, Normalizer, Statistics, empty_statistics
@@ -166,6 +166,6 @@ class ActorCritic:
         return Linear("critic.value", (self.critic or self.actor).width, 1, VALUE_GAIN)
 
     @property
-    def _parts(self) -> list[Part]:
+    def _parts(self) -> list[Module]:
         parts = self.encoder, self.gru, self.actor, *self.heads, self.critic, self._value_layer
         return [part for part in parts if part]

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import jax
 
 from policygrad.arrays import Array, Arrays
-from policygrad.networks.layers import Parameter, Part
+from policygrad.networks.layers import Module, Parameter
 
 EPSILON = 1e-5
 
 
 @dataclass(frozen=True)
-class BatchNorm(Part):
+class BatchNorm(Module):
     """Its `mean` and `variance` are kept with the parameters. No gradient moves them: the algorithm does."""
 
     name: str

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from policygrad.arrays import Array, Arrays
-from policygrad.networks.layers import Features, Linear, Parameter, Part, Width, parameters_of, relu
+from policygrad.networks.layers import Features, Linear, Module, Parameter, Width, parameters_of, relu
 from policygrad.networks.normalizer import Normalizer
 
 MOST_PLACES = 12 * 12
@@ -24,7 +24,7 @@ WINDOW, FILTERS, FEATURES = 3, 16, 128
 
 
 @dataclass(frozen=True)
-class CNN(Part):
+class CNN(Module):
     name: str
     height: int
     width: int

@@ -16,7 +16,7 @@ from policygrad.arrays import Array, Arrays, HostArrays
 from policygrad.errors import BadInput, describe
 from policygrad.networks import cnn, module_state
 from policygrad.networks.convolutions import with_fast_convolutions
-from policygrad.networks.layers import Features, OneHot, Parameter, Part, Width, parameters_of
+from policygrad.networks.layers import Features, Module, OneHot, Parameter, Width, parameters_of
 from policygrad.networks.normalizer import Normalizer, category_offsets
 from policygrad.spaces import tree
 from policygrad.spaces.observations import CATEGORIES, VECTOR, ImageLeaf, ObservationSpec
@@ -24,7 +24,7 @@ from policygrad.spaces.observations import CATEGORIES, VECTOR, ImageLeaf, Observ
 Normalizers = dict[str, Normalizer]
 
 
-class Encoder(Part):
+class Encoder(Module):
     """With `frames` above 1, every array of the observations has that many stacked after the batch axis."""
 
     spec: ObservationSpec

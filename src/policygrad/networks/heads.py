@@ -8,7 +8,7 @@ import numpy as np
 
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.distributions import ILLEGAL
-from policygrad.networks.layers import Features, Linear, Parameter, Part, Width, parameters_of
+from policygrad.networks.layers import Features, Linear, Module, Parameter, Width, parameters_of
 from policygrad.spaces.actions import ActionSpec
 
 MIN_STD = 1e-4
@@ -16,7 +16,7 @@ MIN_STD = 1e-4
 HEAD_GAIN = 0.01
 
 
-class ActionHead(Part):
+class ActionHead(Module):
     def apply(self, params: Arrays, features: Features) -> Arrays:
         """What `Distribution.of` takes."""
         raise NotImplementedError

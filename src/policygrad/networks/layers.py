@@ -47,7 +47,7 @@ class Parameter(NamedTuple):
         return (self.gain * (orthogonal if rows >= columns else orthogonal.T)).astype(np.float32)
 
 
-class Part:
+class Module:
     """A piece of a network. It declares its parameters, so their number is known before any is made."""
 
     @property
@@ -107,7 +107,7 @@ class Width(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Linear(Part):
+class Linear(Module):
     name: str
     inputs: Width
     outputs: int
@@ -134,7 +134,7 @@ class Linear(Part):
 
 
 @dataclass(frozen=True)
-class LayerNorm(Part):
+class LayerNorm(Module):
     name: str
     width: int
 
@@ -151,5 +151,5 @@ class LayerNorm(Part):
         return standard * params[f"{self.name}.scale"] + params[f"{self.name}.shift"]
 
 
-def parameters_of(*parts: Part) -> dict[str, Parameter]:
+def parameters_of(*parts: Module) -> dict[str, Parameter]:
     return {name: parameter for part in parts for name, parameter in part.parameters.items()}

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from policygrad.arrays import Array, Arrays, HostArrays
-from policygrad.networks.layers import Features, Linear, Parameter, Part, Width, parameters_of, relu
+from policygrad.networks.layers import Features, Linear, Module, Parameter, Width, parameters_of, relu
 from policygrad.spaces.actions import CONTINUOUS, DISCRETE, ActionSpec
 from policygrad.spaces.observations import ObservationSpec
 
@@ -41,7 +41,7 @@ class FrameStack:
 
 
 @dataclass(frozen=True)
-class GRU(Part):
+class GRU(Module):
     """A gated recurrent unit over the features and the previous action. Its input also passes it by.
 
     A minGRU is cheaper, but its gates do not see the state, and it fails to recall what came a few steps ago.

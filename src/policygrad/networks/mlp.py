@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from policygrad.arrays import Array, Arrays
-from policygrad.networks.layers import ACTIVATIONS, Features, LayerNorm, Linear, Parameter, Part, Width, parameters_of
+from policygrad.networks.layers import ACTIVATIONS, Features, LayerNorm, Linear, Module, Parameter, Width, parameters_of
 
 
 @dataclass(frozen=True)
-class MLP(Part):
+class MLP(Module):
     name: str
     inputs: Width
     hidden: tuple[int, ...]

@@ -6,12 +6,12 @@ from functools import cached_property
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.actor_critic import VALUE_GAIN
 from policygrad.networks.batch_norm import BatchNorm
-from policygrad.networks.layers import ACTIVATIONS, Features, Linear, Parameter, Part, parameters_of
+from policygrad.networks.layers import ACTIVATIONS, Features, Linear, Module, Parameter, parameters_of
 from policygrad.networks.mlp import MLP
 
 
 @dataclass(frozen=True)
-class QNetwork(Part):
+class QNetwork(Module):
     body: MLP
     batch_norm: bool
 

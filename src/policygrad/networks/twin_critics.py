@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from policygrad.arrays import Array, Arrays
 from policygrad.networks.actor_critic import ActorCritic
 from policygrad.networks.distributions import SquashedGaussian
-from policygrad.networks.layers import Features, Parameter, Part, Width
+from policygrad.networks.layers import Features, Module, Parameter, Width
 from policygrad.networks.mlp import MLP
 from policygrad.networks.q_network import QNetwork
 from policygrad.settings import Settings
@@ -26,7 +26,7 @@ LOG_TEMPERATURE = "actor.log_temperature"
 
 
 @dataclasses.dataclass(frozen=True)
-class Temperature(Part):
+class Temperature(Module):
     """The price of entropy. It is kept with the policy, so that a run which starts from this one has it too."""
 
     initial: float
@@ -83,7 +83,7 @@ class TwinCritics(ActorCritic):
         return super().activations + 4 * sum(self.critics[0].body.hidden)
 
     @property
-    def _parts(self) -> list[Part]:
+    def _parts(self) -> list[Module]:
         return [self.encoder, self.actor, *self.heads, self.temperature, *self.critics]
 
     def _is_critics(self, name: str) -> bool:

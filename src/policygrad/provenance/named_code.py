@@ -87,6 +87,9 @@ def record_code(code: NamedCode, settings: Settings, run: Path) -> dict[str, Rec
 
 
 def _source(name: str, given: Any) -> Source:
+    if name in ("algo", "optimizer") and not (isinstance(given, str | Path | Source) or callable(given)):
+        wanted = "the class itself" if name == "algo" else "a function of the learning rate, such as optax.adamw"
+        raise BadInput(f"{name} cannot be a {type(given).__name__}. Give {wanted}.")
     if name == "algo" and str(given).endswith(".py"):
         raise BadInput(f"Name the algorithm in the file too, as in {given}:MyAlgorithm.")
     return controller_source(given, name) if name in CONTROLLERS else Source.of(given)

@@ -34,7 +34,8 @@ def upgrade_saved(saved: Saved) -> Saved:
     waiting = {update: _renamed(sums, "figures", "info") for update, sums in episodes["waiting"].items()}
     tracker = {"waiting": waiting, "recent": episodes["recent"], "longest": episodes["longest"]}
     tracker["info_names"] = episodes["figure_names"]
-    return tensors | _optimizer(tensors) | _compiled_envs(tensors, header), header | {"episodes": tracker}
+    best = header["best"] and header["best"] | {"terms": None}  # it was scored on other episodes, so that is redone
+    return tensors | _optimizer(tensors) | _compiled_envs(tensors, header), header | {"episodes": tracker, "best": best}
 
 
 def _optimizer(tensors: HostArrays) -> HostArrays:

@@ -266,12 +266,13 @@ class Settings(BaseModel):
         return validate(self.model_dump() | changes)
 
 
-def canonical(name: str) -> str:
+def canonical(name: str, has_own_algorithm: bool = False) -> str:
     """A setting's name, however its case and dashes were typed."""
     spelled = str(name).strip().lstrip("-").lower().replace("-", "_")
     if spelled in Settings.model_fields:
         return spelled
     hint = suggestion(FOREIGN_NAMES.get(spelled, spelled), Settings.model_fields)
+    hint = f"If it is your algorithm's, give it in algo_args. {hint}".strip() if has_own_algorithm else hint
     raise BadInput(f"There is no setting {name!r}. {hint or 'policygrad train --help lists them.'}")
 
 

@@ -71,7 +71,7 @@ class Report(NamedTuple):
     episodes: TallyTable
 
 
-class Request(NamedTuple):
+class Counters(NamedTuple):
     """Where a run stands, and how far one call may take it."""
 
     update: Array | int
@@ -100,21 +100,21 @@ def train_step(setup: Setup, carry: Carry, rng: DeviceGenerator, hyper: Hyperpar
         return Carry(state, env_state), report, some_observations(rollout, algorithm.network.observations)
 
 
-def train_steps(setup: Setup, carry: Carry, constants: RunConstants, counters: Array) -> tuple[Carry, Report, Arrays]:
-    """Repeat `train_step` as far as `Request(*counters)` allows, or up to an update that is not sound.
+def train_steps(setup: Setup, carry: Carry, constants: RunConstants, packed: Array) -> tuple[Carry, Report, Arrays]:
+    """Repeat `train_step` as far as `Counters(*packed)` allows, or up to an update that is not sound.
 
     The reports are stacked, and those of updates that were not made have 0 steps. How a run is cut into calls has no
     effect on its results.
     """
-    request = Request(*counters)
+    counters = Counters(*packed)
 
     @jax.jit  # so that finding its shapes and running it trace it once
     def one_update(carry: Carry, done: Array, steps: Array) -> tuple[Carry, Report, Arrays]:
-        return train_step(setup, carry, *_randomness_and_hyperparams(constants, request, done, steps))
+        return train_step(setup, carry, *_randomness_and_hyperparams(constants, counters, done, steps))
 
     def goes_on(loop: _Loop) -> Array:
         all_sound = loop.reports.is_sound.sum() == loop.updates
-        return all_sound & (loop.updates < request.most_updates) & (loop.steps < request.enough_steps)
+        return all_sound & (loop.updates < counters.most_updates) & (loop.steps < counters.enough_steps)
 
     def body(loop: _Loop) -> _Loop:
         carry, report, examples = one_update(loop.carry, loop.updates, loop.steps)
@@ -129,15 +129,15 @@ def train_steps(setup: Setup, carry: Carry, constants: RunConstants, counters: A
     ]
 
 
-def train_seeds(setup: Setup, carries: Carry, constants: RunConstants, counters: Array) -> tuple[Carry, Report, Arrays]:
+def train_seeds(setup: Setup, carries: Carry, constants: RunConstants, packed: Array) -> tuple[Carry, Report, Arrays]:
     """`train_steps` for runs that are stacked along a first axis."""
-    return jax.vmap(functools.partial(train_steps, setup))(carries, constants, counters)
+    return jax.vmap(functools.partial(train_steps, setup))(carries, constants, packed)
 
 
-def next_rollout(setup: Setup, carry: Carry, constants: RunConstants, counters: Array) -> Rollout:
+def next_rollout(setup: Setup, carry: Carry, constants: RunConstants, packed: Array) -> Rollout:
     """What the next update collects, for the host to look at."""
     zero = jnp.zeros((), jnp.int32)
-    return _collect(setup, carry, *_randomness_and_hyperparams(constants, Request(*counters), zero, zero))[0]
+    return _collect(setup, carry, *_randomness_and_hyperparams(constants, Counters(*packed), zero, zero))[0]
 
 
 def learn_step(
@@ -146,28 +146,28 @@ def learn_step(
     rollout: Rollout,
     replayed: Transitions | None,
     constants: RunConstants,
-    counters: Array,
+    packed: Array,
 ) -> tuple[TrainState, Scalars, Array]:
     """The learning half alone, for a rollout that the host holds."""
     zero = jnp.zeros((), jnp.int32)
-    rng, hyper = _randomness_and_hyperparams(constants, Request(*counters), zero, zero)
+    rng, hyper = _randomness_and_hyperparams(constants, Counters(*packed), zero, zero)
     state, metrics, series = _learn(algorithm, state, rollout, replayed, rng.key(), hyper)
     return state, Scalars.of(metrics), series
 
 
 def counters_for(update: int, steps: int, most_updates: int = 1, enough_steps: int = 1) -> np.ndarray:
-    request = Request(update % 2**31, *divmod(steps, STEP_UNIT), most_updates, min(enough_steps, 2**30))
-    return np.array(request, np.int32)
+    counters = Counters(update % 2**31, *divmod(steps, STEP_UNIT), most_updates, min(enough_steps, 2**30))
+    return np.array(counters, np.int32)
 
 
 def _randomness_and_hyperparams(
-    constants: RunConstants, request: Request, updates: Array, steps: Array
+    constants: RunConstants, counters: Counters, updates: Array, steps: Array
 ) -> tuple[DeviceGenerator, Hyperparams]:
     """After so many more updates and steps."""
     with jax.enable_x64(False):
-        units, rest = jnp.divmod(request.step_rest + steps, STEP_UNIT)
-        step = (request.step_units + units).astype(jnp.float32) * STEP_UNIT + rest
-        return DeviceGenerator(constants.seed, (request.update + updates) & (2**31 - 1)), constants.schedules.at(step)
+        units, rest = jnp.divmod(counters.step_rest + steps, STEP_UNIT)
+        step = (counters.step_units + units).astype(jnp.float32) * STEP_UNIT + rest
+        return DeviceGenerator(constants.seed, (counters.update + updates) & (2**31 - 1)), constants.schedules.at(step)
 
 
 def _collect(
@@ -189,5 +189,6 @@ def _learn(
 ) -> Learned:
     if algorithm.identity is None:
         return learn(algorithm, state, rollout, replayed, key, hyper)
-    with blamed_on_user(f"The update of {type(algorithm).__name__} cannot be compiled"):
+    cure = "Use jnp.where for an if on arrays, self.NAME for its own settings, and hyper[NAME] for the common ones."
+    with blamed_on_user(f"The update of {type(algorithm).__name__} cannot be compiled", cure):
         return learn(algorithm, state, rollout, replayed, key, hyper)

@@ -89,7 +89,8 @@ class Trainer:
         progress, records = self.progress, attempt.records
         steps = progress.steps + sum(record.steps for record in records)
         longest = max(progress.episodes.longest, *(record.episodes.longest for record in records))
-        if not self.selector.is_due(progress.schedule, range(steps - records[-1].steps, steps), longest):
+        last_update = range(steps - records[-1].steps, steps)
+        if not self.selector.is_due(progress.schedule, last_update, longest, is_first=not progress.updates):
             return Reviewed(attempt, None)
         # Borrowed training environments may restart once each has ended an episode since the last evaluation.
         tally, since = records[-1].episodes, (steps - progress.schedule.last_step) // self.settings.num_envs

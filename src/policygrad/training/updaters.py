@@ -199,7 +199,8 @@ def _starting_state(plan: Plan, progress: Progress, first_rollout: Callable[[], 
 
 
 def _not_finite(plan: Plan, progress: Progress) -> NonFiniteUpdate:
+    own_code = "Check that your own code cannot give NaN. " if plan.algorithm.identity else ""
     return NonFiniteUpdate(
         f"Update {progress.updates + 1} on {plan.task.name}, at step {progress.steps:,}, gave numbers that are not "
-        "finite, and was dropped. Lower the learning rates, and keep the normalisers on."
+        f"finite, and was dropped. {own_code}Lower the learning rates, and keep the normalisers on."
     )

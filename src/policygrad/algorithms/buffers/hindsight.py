@@ -125,7 +125,7 @@ class HindsightReplay(Replay):
             slots = previous % self._size
             led_to = self._following(slots)
             same = [(led_to[name] == x[0]).reshape(len(slots), -1).all(axis=1) for name, x in rollout.inputs.items()]
-            ages[0] = np.all(same, axis=0) * (self._columns["episode_steps"][slots] + 1)
+            ages[0] = np.all([*same, rollout.valid[0]], axis=0) * (self._columns["episode_steps"][slots] + 1)
         for time in range(1, len(ages)):
             ages[time] = np.where(ended[time - 1], 0, ages[time - 1] + 1)
         return ages

@@ -20,7 +20,7 @@ def shuffled_minibatches(key: jax.Array, shape: tuple[int, ...], epochs: int, si
     length = min(SEQUENCE_LENGTH, steps, size) if recurrent else 1
     count = math.ceil(steps / length) * num_envs
     per_minibatch = min(size // length, count)
-    places = np.arange(math.ceil(count / per_minibatch) * per_minibatch, dtype=np.int32) % count  # the last wraps round
+    places = jnp.arange(math.ceil(count / per_minibatch) * per_minibatch) % count  # the last wraps round
     order = _permuted(key, jnp.broadcast_to(places, (epochs, len(places))), count)
     if length > 1:
         first_times = jnp.minimum(order // num_envs * length, steps - length)  # the last sequence may overlap

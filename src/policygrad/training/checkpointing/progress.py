@@ -15,7 +15,7 @@ from policygrad.inference.policy import Saved, named_under
 from policygrad.metrics.episodes import EpisodeTracker, Tally
 from policygrad.settings import Decision
 from policygrad.spaces.masks import MASK
-from policygrad.training.scoring.best_policy import Best, Schedule
+from policygrad.training.scoring.best_policy import Best, EvaluationSchedule
 
 
 class UpdateRecord(NamedTuple):
@@ -42,7 +42,7 @@ class Progress:
     """Some raw observations of the latest rollout."""
     episodes: EpisodeTracker = dataclasses.field(default_factory=EpisodeTracker)
     best: Best | None = None
-    schedule: Schedule = dataclasses.field(default_factory=Schedule)
+    schedule: EvaluationSchedule = dataclasses.field(default_factory=EvaluationSchedule)
     steps: int = 0
     updates: int = 0
     lines: int = 0
@@ -107,7 +107,7 @@ class Progress:
             dict(named_under("example/", tensors)),
             EpisodeTracker.from_data(header["episodes"]),
             header["best"] and Best(agent_from(algorithm, named_under("best/", tensors)), **header["best"]),
-            Schedule(**header["schedule"]),
+            EvaluationSchedule(**header["schedule"]),
             header["steps"],
             header["updates"],
             header["lines"],

@@ -51,7 +51,10 @@ class Plan:
     @classmethod
     def new(cls, env: Any, flags: Mapping[str, Any], config: Path | None = None, preset: str | None = None) -> "Plan":
         source = Source.of(env)
-        flags = {canonical(name): Path(x) if isinstance(x, os.PathLike) else x for name, x in flags.items()}
+        is_own_algorithm = isinstance(flags.get("algo"), type) or named_code.names_code("algo", flags.get("algo"))
+        flags = {
+            canonical(name, is_own_algorithm): Path(x) if isinstance(x, os.PathLike) else x for name, x in flags.items()
+        }
         flags, earlier = first_agent.without_policy(flags)
         flags, code = named_code.without_objects(flags)
         stored = RunFolder(config.parent) if config and is_run(config.parent) else None
@@ -148,9 +151,7 @@ class Plan:
         if "endless_lr_factor" not in run.info["chosen"]:
             new = old.changed(**with_rates_as_given(changes))
         for name in (name for name in changes if getattr(new, name) != getattr(old, name)):
-            may_move = name in named_code.SETTINGS
-            has_moved = may_move and all(named_code.names_code(name, getattr(each, name)) for each in (old, new))
-            if name in FIXED_FOR_A_RUN and not has_moved:
+            if name in FIXED_FOR_A_RUN and not _has_moved(name, getattr(old, name), getattr(new, name)):
                 raise BadInput(f"{name} cannot change within a run. {onward}")
             if reason := run.why_unused(name, new):
                 raise BadInput(f"{reason}. Leave it out.")
@@ -161,7 +162,9 @@ class Plan:
         pinned = new.model_copy(update={"backend": run.info["backend"]}) if new.backend == "auto" else new
         if pinned.backend != run.info["backend"] or (pinned.backend == "compiled" and new.worker_count):
             raise BadInput(f"The back end is {run.info['backend']}, and cannot change within a run. {onward}")
-        code = objects | _code_of(run, old, skip=changes.keys() - {"eval_env_args"}) if code is None else code
+        # A trial's planner has checked what it gives. Anything else that the folder names may be a stranger's.
+        vouched = changes.keys() - {"eval_env_args"} if code is None else {*code, "eval_env_args"}
+        code = _code_of(run, old, skip=vouched) | objects | (code or {})
         plan = cls.checked(task, pinned, run.info["preset"], code, changes)
         return dataclasses.replace(
             plan,
@@ -235,6 +238,13 @@ class Plan:
 
 def _class_of(algo: str, code: NamedCode) -> type[Algorithm]:
     return algorithm_class(algo, {"algo": code["algo"].target} if "algo" in code else {})
+
+
+def _has_moved(setting: str, old: Any, new: Any) -> bool:
+    """Whether the user names code in a new place. A network is compared by its results later, and may be renamed."""
+    if setting not in named_code.SETTINGS or not all(named_code.names_code(setting, each) for each in (old, new)):
+        return False
+    return setting in ("network", "imitate") or old.rpartition(":")[2] == new.rpartition(":")[2]
 
 
 def _amendments(run: RunFolder, flags: Mapping[str, Any]) -> dict[str, Any]:

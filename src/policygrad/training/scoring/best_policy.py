@@ -40,7 +40,7 @@ class Best(NamedTuple):
     """What the score was measured by. Under other terms it is measured again."""
 
 
-class Schedule(NamedTuple):
+class EvaluationSchedule(NamedTuple):
     """It counts steps and reads no clock, so a seed always gives the same evaluations."""
 
     last_step: int = 0
@@ -53,7 +53,7 @@ class Evaluation(NamedTuple):
     metrics: dict[str, float]
     """Empty if it ran out of steps."""
     best: Best | None
-    schedule: Schedule
+    schedule: EvaluationSchedule
 
 
 def step_cap(limit: int | None, steps: int, longest: int) -> int:
@@ -98,10 +98,10 @@ class Selector:
         on_grid = -(-(steps * MOST_EVALUATIONS // total + 1) * total // MOST_EVALUATIONS)
         return min(on_grid, (steps // every + 1) * every) if every else on_grid
 
-    def is_due(self, schedule: Schedule, update: range, longest: int) -> bool:
+    def is_due(self, schedule: EvaluationSchedule, update: range, longest: int, is_first: bool) -> bool:
         """After the update that made these steps."""
         settings, steps = self._settings, update.stop
-        if self._wanted and not (settings.eval_every or update.start):
+        if is_first and self._wanted and not settings.eval_every:
             return True  # a missing info metric should not wait
         # An evaluation that borrows the training environments may be waiting for their episodes to end.
         if steps < self.next_check(schedule.last_step if self.disturbs_training else update.start):
@@ -121,7 +121,7 @@ class Selector:
         agent: Agent,
         steps: int,
         best: Best | None,
-        schedule: Schedule,
+        schedule: EvaluationSchedule,
         longest: int,
         is_last: bool,
         may_restart_training: bool = True,
@@ -141,7 +141,7 @@ class Selector:
         played = [self._play(each, episodes, cap, most_steps / len(agents)) for each in agents]
         costs = [each.steps * COMPILED_STEP_COST if self._compiled else each.steps + SETUP_COST for each in played]
         env_steps = schedule.env_steps + sum(each.steps for each in played)
-        schedule = Schedule(schedule.last_step, costs[0], schedule.total_cost + sum(costs), env_steps)
+        schedule = EvaluationSchedule(schedule.last_step, costs[0], schedule.total_cost + sum(costs), env_steps)
         if any(len(each.returns) < episodes for each in played):
             return Evaluation({}, best, schedule)
         if best and best.terms != terms:
