@@ -1,4 +1,4 @@
-"""Small tasks that the defaults fail, each for its own reason, and one that they solve. A perfect policy scores 1."""
+"""Small tasks that the defaults fail, each for its own reason. A perfect policy scores 1."""
 
 import gymnasium as gym
 import numpy as np
@@ -85,9 +85,3 @@ class Adverts(gym.Env):
     def next_visitor(self):
         self.taste = int(self.np_random.integers(6))
         return np.eye(6, dtype=np.float32)[self.taste]
-
-
-class QuietAdverts(Adverts):
-    """With little noise the defaults suit every visitor."""
-
-    noise = 0.5

@@ -85,7 +85,9 @@ def test_two_ray_nodes_match_local_processes_and_outlive_a_killed_worker(tmp_pat
     assert all(same_weights(f"user/ray/seed-{seed}", f"user/local/seed-{seed}") for seed in range(4))
     assert json.loads(Path("user/sweep/sweep.json").read_text())["winner"] == {"lam": 0.5}
     search = json.loads(Path("user/search/search.json").read_text())
-    assert search["slots"] == 2 and {job["outcome"]["status"] for job in search["jobs"]} == {"finished"}
+    assert search["slots"] == 2 and {x["result"]["status"] for x in search["trials"] + search["verdict"]} == {
+        "finished"
+    }
     assert RunFolder("user/search/verdict-1/tuned/seed-1000000").summary["evaluation"]["controller"] > 20
     assert Path("notes/killed").exists()
     imported = [note.read_text() for note in Path("notes").glob("node-*")]

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import math
 import time
@@ -10,11 +11,12 @@ from helpers import TESTS, cli, gone, start, wait_for
 
 import policygrad
 from policygrad import BadInput, RunFailed
+from policygrad.api.training import plan_run
 from policygrad.experiments.executors import Executor
-from policygrad.experiments.tuning.record import Advice, Outcome, Record
-from policygrad.experiments.tuning.trial import TuningTrial
-from policygrad.experiments.tuning.verdict import judge
+from policygrad.experiments.tuning.conclusion import judge
+from policygrad.experiments.tuning.trial import TuningResult, TuningTrial
 from policygrad.runs import journal
+from policygrad.settings import Settings
 from policygrad.training.planning.plan import Plan
 
 PLAIN = f"{TESTS}/own_envs.py:Plain"
@@ -40,10 +42,10 @@ class Shop(gym.Env):
 class Simulation:
     """A pool whose runs take no real time, with a score and a cost that are known functions of the settings."""
 
-    def __init__(self, monkeypatch, score, seconds=lambda settings: 10, slots=2, advice=()):
-        self.score, self.seconds, self.slots, self.advice = score, seconds, slots, list(advice)
+    def __init__(self, monkeypatch, score, seconds=lambda settings: 10, slots=2, cures=()):
+        self.score, self.seconds, self.slots, self.cures = score, seconds, slots, dict(cures)
         self.now, self.running, self.seen, self.stop_after = 0.0, [], [], math.inf
-        for module in ("api.tuning", *(f"experiments.tuning.{name}" for name in ("budget", "search", "tune"))):
+        for module in ("api.tuning", *(f"experiments.tuning.{name}" for name in ("search", "tune"))):
             monkeypatch.setattr(f"policygrad.{module}.time", self)
         monkeypatch.setattr(Executor, "pool", lambda *_: self)
         monkeypatch.setattr("policygrad.report.tuning.render", lambda panels: b"")
@@ -55,9 +57,10 @@ class Simulation:
         settings = trial.run.settings
         seconds, score = self.seconds(settings), self.score(settings)
         if seconds > trial.most_seconds:
-            outcome, seconds = Outcome(status="too_slow", seconds=seconds), trial.most_seconds / 4
+            outcome, seconds = TuningResult(status="too_slow", seconds=seconds), trial.most_seconds / 4
         else:
-            outcome = Outcome(status="finished", score=score, random=0, seconds=seconds, advice=self.advice)
+            outcome = TuningResult(status="finished", score=score, random=0, seconds=seconds, cures=self.cures)
+            outcome.curve = {40: score, 70: score}
         self.seen.append((settings, trial))
         self.running.append((self.now + seconds, trial, outcome))
 
@@ -69,11 +72,19 @@ class Simulation:
         if self.now < end:
             return None
         self.running.remove(first)
-        (trial.path / "outcome.json").write_text(outcome.model_dump_json())
+        (trial.path / "result.json").write_text(outcome.model_dump_json())
         return trial
 
     def close(self, save):
         self.running = []
+
+
+def trials_so_far():
+    return json.loads(Path("search/search.json").read_text())["trials"]
+
+
+def finished(scores):
+    return [TuningResult(status="finished", score=score) for score in scores]
 
 
 def noisy(score):
@@ -94,7 +105,7 @@ def test_a_search_combines_two_cures_and_proves_them_on_untouched_seeds(monkeypa
     assert not {settings.seed for settings, _ in searched} & {settings.seed for settings, _ in judged}
     assert not {trial.first_episode for _, trial in searched} & {trial.first_episode for _, trial in judged}
 
-    from_config = policygrad.api.training.plan_run(None, result["config"], None, {}).settings
+    from_config = plan_run(None, result["config"], None, {}).settings
     proven = next(settings for settings, trial in judged if trial.path.parent.name == "tuned")
     assert from_config == proven.changed(seed=0, audit=True, eval_episodes=None)
     assert "memory none -> gru" in journal.read([Path("runs")])[0].change
@@ -113,18 +124,18 @@ def test_luck_in_the_search_is_no_win(monkeypatch):
 def test_equal_settings_seldom_win(seeds):
     rng = np.random.default_rng(0)
     draws = rng.normal, rng.exponential, lambda size: (rng.random(size) < 0.5) + 0.01 * rng.random(size)
-    pairs = [[[Outcome(status="finished", score=x) for x in draw(size=seeds)] for _ in "ab"] for draw in draws * 200]
+    pairs = [[finished(draw(size=seeds)) for _ in "ab"] for draw in draws * 200]
     assert np.mean([judge(*pair).verdict == "b" for pair in pairs]) < 0.05
 
 
 def test_a_sure_but_trifling_gain_is_no_win():
-    a, b, c = ([Outcome(status="finished", score=score, random=0)] * 3 for score in (100, 100.5, 102))
+    a, b, c = ([TuningResult(status="finished", score=score, random=0)] * 3 for score in (100, 100.5, 102))
     assert (judge(a, b).verdict, judge(a, c).verdict) == ("inconclusive", "b")
 
 
 def test_the_doctors_cure_comes_first(monkeypatch):
-    advice = [Advice(id="x", title="", cure={"value_coef": 0.3, "steps": 9999}, is_fault=False)]
-    Simulation(monkeypatch, noisy(lambda s: s.value_coef == 0.3), slots=1, advice=advice)
+    cures = {"x": {"value_coef": 0.3, "steps": 9999}}
+    Simulation(monkeypatch, noisy(lambda s: s.value_coef == 0.3), slots=1, cures=cures)
     result = policygrad.tune(PLAIN, 2, steps=5000)
     assert (result["challenger"]["number"], result["settings"]) == (1, {"value_coef": 0.3})
 
@@ -136,6 +147,24 @@ def test_an_algorithm_that_is_too_slow_is_tried_with_fewer_gradient_steps(monkey
     world = Simulation(monkeypatch, noisy(lambda s: s.algo == "sac"), seconds)
     result = policygrad.tune("Pendulum-v1", 13, steps=5000, preset="default")
     assert result["settings"]["algo"] == "sac" and result["settings"]["gradient_steps"] < 16 and world.now < 13 * 60
+
+
+def test_an_algorithms_own_settings_are_searched_unless_given(monkeypatch):
+    def plan_with_own_settings(env, config, preset, settings):
+        own = {"beta": 0.1, "clip": False, "given": 0.5, "count": 3} | settings.get("algo_args", {})
+        if own["beta"] < 0.1:
+            raise BadInput("beta must be at least 0.1.")
+        plan = plan_run(env, config, preset, settings | {"algo_args": {}})
+        return dataclasses.replace(plan, settings=plan.settings.changed(algo_args=own))
+
+    monkeypatch.setattr("policygrad.api.training.plan_run", plan_with_own_settings)
+    world = Simulation(monkeypatch, noisy(lambda s: s.algo_args["clip"] + (s.algo_args["beta"] > 0.2)))
+    others = Settings(steps=5000).model_dump(exclude={"algo_args"})
+    result = policygrad.tune(PLAIN, 4, algo_args={"given": 2.0}, **others)
+    won = json.loads(Path(result["config"]).read_text())["algo_args"]
+    assert won["clip"] and 0.2 < won["beta"] <= 1
+    assert {(settings.algo_args["given"], settings.algo_args["count"]) for settings, _ in world.seen} == {(2, 3)}
+    assert {row["error"] for row in result["candidates"]} == {None, "beta must be at least 0.1."}
 
 
 def test_runs_too_long_for_the_time(monkeypatch):
@@ -158,7 +187,9 @@ def test_a_search_goes_on_after_a_stop_and_again_with_more_time(monkeypatch):
     world.stop_after = 60
     with pytest.raises(KeyboardInterrupt):
         policygrad.tune(PLAIN, 2, steps=5000, out="search")
-    done = {job.seed for job in Record.load(Path("search")).jobs if job.outcome}
+    done = {seed for seed, trial in enumerate(trials_so_far()) if "result" in trial}
+    with Path("search/study.log").open("a") as log:
+        log.write('{"op_code": 4, "cut off by a ki')
     world.stop_after, world.seen = math.inf, []
     first = policygrad.tune(PLAIN, 2, steps=5000, out="search")
     assert first["verdict"] == "b" and world.now < 140
@@ -208,14 +239,17 @@ def real_trial(name, settings, **options):
 
 def test_a_trial_is_scored_by_the_held_out_figure_on_its_own_episodes():
     held_out = {"eval_env_args": {"price": 2}}
-    assert real_trial("return", held_out).outcome.score == 20
-    assert real_trial("rent", held_out | {"best_by": "-info/rent"}).outcome.score == -6
-    assert real_trial("day", {"best_by": "info/day"}, first_episode=500, episodes=3).outcome.score == 501
+    assert real_trial("return", held_out).result.score == 20
+    assert real_trial("rent", held_out | {"best_by": "-info/rent"}).result.score == -6
+    assert real_trial("day", {"best_by": "info/day"}, first_episode=500, episodes=3).result.score == 501
 
 
-def test_a_trial_below_the_bar_is_pruned():
-    kept, pruned = real_trial("kept", {}, bars=[1, 1]), real_trial("pruned", {}, bars=[11, 11])
-    assert (kept.outcome.status, pruned.outcome.status) == ("finished", "pruned")
+def test_a_variation_that_trails_the_better_runs_is_pruned(monkeypatch):
+    world = Simulation(monkeypatch, noisy(lambda s: 11))  # the shop pays 10 at most
+    policygrad.tune(PLAIN, 3, steps=5000)
+    pruning = next(trial.pruning for _, trial in world.seen if trial.pruning)
+    kept, pruned = (real_trial(f"at {x}", {"env_args": {"price": x}}, pruning=pruning) for x in (5, 1))
+    assert (kept.result.status, pruned.result.status) == ("finished", "pruned")
     assert pruned.run.summary["steps"] == 2048
 
 
@@ -228,11 +262,11 @@ def test_the_command_outlives_a_kill_and_ends_in_time():
     workers = psutil.Process(process.pid).children()
     process.kill()
     process.communicate()
-    first = Record.load(Path("search")).jobs[0]
+    first = trials_so_far()[0]
 
     started = time.monotonic()
     assert "the defaults stay" in cli(*command, "--minutes", 0.25).stdout
     assert time.monotonic() - started < 15
-    assert all(map(gone, workers)) and Record.load(Path("search")).jobs[0] == first
+    assert all(map(gone, workers)) and trials_so_far()[0] == first
     assert Path("search/search.png").read_bytes().startswith(b"\x89PNG")
     assert policygrad.train(config="search/config.json").evaluation["greedy"] == 10

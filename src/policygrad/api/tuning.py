@@ -42,14 +42,23 @@ def tune(
     file = Path(config).expanduser() if config is not None else None
     in_file = read_config(file) if file else {}
     preset = preset or in_file.get("preset")
-    flags = set(map(canonical, settings))
-    given = flags | (in_file.keys() - {"env", "preset"})
+    flags = {canonical(name): value for name, value in settings.items()}
+    given = flags.keys() | (in_file.keys() - {"env", "preset"})
     # A run's settings.json lists every setting, chosen or not. So it is where the search starts, and fixes nothing.
-    fixed = flags if file and is_run(file.parent) else given
+    fixed = _fixed(flags) | (set() if file and is_run(file.parent) else _fixed(in_file))
 
     def plan_with(changes: dict[str, Any]) -> Any:
-        return plan_run(env, config, preset, settings | changes)
+        return plan_run(env, config, preset, flags | changes)
 
-    request = tuning.Request(plan_with, given, fixed, preset, minutes, started)
+    request = tuning.TuningRequest(plan_with, given, fixed, preset, minutes, started)
     with executing(jobs, ray, progress=False) as executor, progress_bar("tuning", "seconds", progress) as show:
         return tuning.tune(request, Path(out).expanduser() if out else None, executor, show)
+
+
+def _fixed(settings: dict[str, Any]) -> set[str]:
+    """Of the `algo_args`, only those that are named are fixed."""
+    from policygrad.experiments.tuning.space import ALGO_ARG
+    from policygrad.settings import Settings
+
+    own = Settings().changed(algo_args=settings.get("algo_args")).algo_args
+    return (settings.keys() - {"env", "preset", "algo_args"}) | {f"{ALGO_ARG}{name}" for name in own}

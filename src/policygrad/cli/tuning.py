@@ -9,11 +9,12 @@ from policygrad.cli import options, text
 from policygrad.errors import shell
 
 SHOWN = 5
-STOPS = {"pruned": "pruned", "too_slow": "too slow", "failed": "failed"}
+STOPS = {"pruned": "pruned", "too_slow": "too slow", "refused": "refused", "failed": "failed"}
 
 
 def _spelled(changes: dict[str, Any]) -> str:
-    values = {name: "x".join(map(str, value)) if isinstance(value, list) else value for name, value in changes.items()}
+    flat = {name: value for name, value in changes.items() if name != "algo_args"} | changes.get("algo_args", {})
+    values = {name: "x".join(map(str, value)) if isinstance(value, list) else value for name, value in flat.items()}
     return " ".join(f"{name}={value}" for name, value in values.items()) or "(the defaults)"
 
 

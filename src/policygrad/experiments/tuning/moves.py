@@ -1,22 +1,9 @@
 """A bold change of settings for each common way in which a task defeats them."""
 
-from policygrad.algorithms import ALGORITHMS
-from policygrad.experiments.tuning.record import Changes
+from policygrad.experiments.tuning.space import Changes, rounded
 from policygrad.training.planning.plan import Plan
 
-HORIZON, MEMORY, EXPLORATION, LARGER_STEPS = "a longer horizon", "memory", "bolder exploration", "larger steps"
 LONGEST_ROLLOUT = 2048
-# The move that a finding of the audit or the doctor calls for.
-CALLED_FOR = {
-    "hidden_state": MEMORY,
-    "no_reward": EXPLORATION,
-    "playing_safe": EXPLORATION,
-    "exploration_collapse": EXPLORATION,
-    "stalled": EXPLORATION,
-    "bootstrap_bias": HORIZON,
-    "short_horizon": HORIZON,
-    "still_improving": LARGER_STEPS,
-}
 
 
 def moves(plan: Plan) -> dict[str, Changes]:
@@ -39,21 +26,21 @@ def moves(plan: Plan) -> dict[str, Changes]:
 
     fewer_envs = max(now.num_envs // 2, now.worker_count, min(now.num_envs, 2))
     # The algorithms that learn from replay differ most from the usual one, and only they have hindsight for goals.
-    replaying = {f"the algorithm {name}": {"algo": name} for name, x in ALGORITHMS.items() if not x.traits.on_policy}
+    replaying = {f"the algorithm {name}": {"algo": name} for name in ("dqn", "sac")}
     return {
         **(replaying if plan.task.has_goals else {}),
         "a shorter horizon": horizon(0.1) | {"lam": 0.8},  # early, since it compiles nothing new
-        HORIZON: horizon(10) | {"lam": 0.99, "n_steps": 4 * now.n_steps} | rollout(4, fewer_envs),
-        EXPLORATION: {
+        "a longer horizon": horizon(10) | {"lam": 0.99, "n_steps": 4 * now.n_steps} | rollout(4, fewer_envs),
+        "bolder exploration": {
             "noise_correlation": 0.95,
             "entropy_coef": 0.01,
             "initial_spread": 1.0,
             "exploration_fraction": 0.5,
             "target_entropy": 0.0,
         },
-        MEMORY: {"memory": "gru" if traits.on_policy else "stack:8"},
+        "memory": {"memory": "gru" if traits.on_policy else "stack:8"},
         "averaging over noise": {"minibatch_size": 4 * now.minibatch_size, "epochs": 4, "lam": 0.5} | rollout(2),
-        LARGER_STEPS: rates(3),
+        "larger steps": rates(3),
         "the last few observations": {"memory": "stack:4"},
         "an entropy bonus": {"entropy_coef": "0.1:0.0", "epsilon": 0.2, "initial_temperature": 0.3},
         "smaller steps": rates(0.3),
@@ -65,7 +52,3 @@ def moves(plan: Plan) -> dict[str, Changes]:
         "many past observations": {"memory": "stack:16"},
         **replaying,
     }
-
-
-def rounded(value: float) -> float:
-    return float(f"{value:.2g}")

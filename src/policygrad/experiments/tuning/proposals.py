@@ -1,107 +1,128 @@
-"""What to try next: the doctor's cures, then each bold move, then variations on the leaders."""
+"""What goes into the study's queue: the doctor's cures, each bold move, then variations on the leader."""
 
-import itertools
-import json
 import logging
 import math
 import random
-from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+
+from optuna.trial import TrialState, create_trial
 
 from policygrad.errors import BadInput, log
-from policygrad.experiments.tuning import sampler
-from policygrad.experiments.tuning.moves import CALLED_FOR, moves
-from policygrad.experiments.tuning.record import DEFAULTS, Candidate, Changes, Record
-from policygrad.settings import Settings
+from policygrad.experiments.tuning.moves import moves
+from policygrad.experiments.tuning.space import ALGO_ARG, Changes, SearchSpace
+from policygrad.experiments.tuning.study import TuningCandidate, TuningStudy
+from policygrad.experiments.tuning.trial import TuningResult
 from policygrad.training.planning.plan import Plan
 
+DEFAULTS = TuningCandidate(0, {}, "the defaults")
 # A cure may not change what the candidates are compared on.
 NEVER_SEARCHED = frozenset({"steps", "max_episode_steps"})
-LEADERS_WEIGHT = 4
-# A move that was too slow is cut to this many times the defaults, but keeps at least this share of its gradient steps.
+# A move that was too slow is cut to this many times the defaults' cost, if that keeps this share of its gradient steps.
 AFFORDABLE, LEAST_SHARE = 3, 1 / 16
-MOST_REMEMBERED, MOST_IDEAS = 200, 60
-
-
-class Idea(NamedTuple):
-    parent: int
-    changes: Changes
-    why: str
+MOST_REFUSALS_IN_A_ROW = 20
 
 
 class Proposer:
-    def __init__(self, record: Record, base: Plan, plan_with: Callable[[Changes], Plan], fixed: Collection[str]):
-        self._record, self._plan_with, self._fixed = record, plan_with, set(fixed)
-        self._plans: dict[str, Plan | None] = {"{}": base}
+    def __init__(self, plan_with: Callable[[Changes], Plan], fixed: Collection[str]) -> None:
+        self.base, self.fixed, self._plan_with = plan_with({}), frozenset(fixed), plan_with
+        self._plans, self._space = {"{}": self.base}, SearchSpace(self.base.settings)
+        self.moves = {name: self._merged(DEFAULTS, changes) for name, changes in moves(self.base).items()}
 
-    def plan(self, candidate: int) -> Plan:
-        """Exactly what `train` makes of the user's settings with the candidate's."""
-        changes = self._record.candidates[candidate].changes
-        return self._planned(changes) or self._plan_with(changes)
+    def plan(self, changes: Changes) -> Plan:
+        """Exactly what `train` makes of the user's settings with these changes. It raises `BadInput` as that does."""
+        if (key := repr(changes)) not in self._plans:
+            level = log.level
+            log.setLevel(logging.ERROR)  # the user has seen the warnings about their own settings once
+            try:
+                self._plans[key] = self._plan_with(changes)
+            finally:
+                log.setLevel(level)
+        return self._plans[key]
 
-    def propose(self) -> Candidate | None:
-        """One that differs from all so far. None if there seems to be no such thing."""
-        tried = {_key(self.plan(number).settings) for number in range(len(self._record.candidates))}
-        bold_moves = (Idea(DEFAULTS, changes, name) for name, changes in self._bold_moves().items())
-        ideas = self._cures(), bold_moves, self._cheaper(), itertools.islice(self._variations(), MOST_IDEAS)
-        for idea in itertools.chain(*ideas):
-            parent = self._record.candidates[idea.parent]
-            changes = self._trimmed(parent.changes | self._effective(idea.changes, self.plan(idea.parent)))
-            if (plan := self._planned(changes)) and _key(plan.settings) not in tried and self._keeps_the_fixed(plan):
-                why = idea.why if idea.parent == DEFAULTS else f"candidate {idea.parent} with {idea.why}"
-                move = next((name for name, bold in self._bold_moves().items() if bold == changes), None)
-                return Candidate(changes=changes, why=why, move=move)
-        return None
+    def enqueue(self, study: TuningStudy, changes: Changes, why: str, drawn: Sequence[str] = ()) -> None:
+        """The sampler will choose the `drawn` settings. It learns from the values of all the others too."""
+        params = self._space.to_params(self.plan(changes).settings)
+        params = {name: value for name, value in params.items() if name not in drawn}
+        distributions = {name: self._space.distributions[name] for name in params}
+        attrs = {"changes": changes, "why": why, "drawn": list(drawn)}
+        # Unlike `enqueue_trial`, this records the parameters in one write to the log.
+        trial = create_trial(state=TrialState.WAITING, params=params, distributions=distributions, user_attrs=attrs)
+        study.optuna.add_trial(trial)
+        study.refresh()
 
-    def _cures(self) -> Iterator[Idea]:
-        """For the defaults and the leader, as their first runs were diagnosed."""
-        outcomes = self._record.outcomes()
-        for parent in dict.fromkeys([DEFAULTS, *self._record.ranking()[:1]]) if DEFAULTS in outcomes else ():
-            for advice in outcomes[parent][0].advice:
-                if move := CALLED_FOR.get(advice.id):
-                    yield Idea(parent, moves(self.plan(parent))[move], move)
-                yield Idea(parent, advice.cure, f"the cure for {advice.id}")
+    def ask(self, study: TuningStudy) -> None:
+        """Start the first trial in the queue, or end it at once if the algorithm refuses what is drawn for it."""
+        trial = study.optuna.ask()
+        if not (drawn := trial.user_attrs["drawn"]):
+            return
+        parent = study.find(trial.user_attrs["changes"]) or DEFAULTS
+        changes = self._merged(parent, self._space.draw(trial, drawn, self.plan(parent.changes).settings))
+        trial.set_user_attr("changes", changes)
+        try:
+            self.plan(changes)
+        except BadInput as error:
+            study.tell(trial.number, TuningResult(status="refused", error=str(error)))
+        study.refresh()
 
-    def _bold_moves(self) -> dict[str, Changes]:
-        defaults = self.plan(DEFAULTS)
-        return {name: self._effective(changes, defaults) for name, changes in moves(defaults).items()}
+    def fill_queue(self, study: TuningStudy) -> bool:
+        """One trial at a time, so that a cure never waits behind the moves. False if nothing is left to try."""
+        opening = {DEFAULTS.why: DEFAULTS.changes} | self.moves
+        if study.trials(TrialState.WAITING) or any(self._offer(study, DEFAULTS, x, why) for why, x in opening.items()):
+            return True
+        leader = (study.ranking or [DEFAULTS])[0]
+        plan, rng = self.plan(leader.changes), random.Random(len(study.trials()))
+        free = self.free_params(plan)
+        if leader.trials == 1:  # its lead may be luck
+            self.enqueue(study, leader.changes, leader.why)
+            return True
+        if len(study.candidates) % 2 or not free:  # a task may need two moves, so the best ones are tried together
+            best_moves = [x.why for x in (*study.ranking, *study.candidates) if x.why in self.moves]
+            own = moves(plan)
+            if any(self._offer(study, leader, own[move], move) for move in best_moves if "algo" not in own[move]):
+                return True
+        recent = [x.user_attrs.get("result", {}).get("status") for x in study.trials()[-MOST_REFUSALS_IN_A_ROW:]]
+        if not free or set(recent) == {"refused"}:
+            return False
+        # A search has tens of trials. Drawn all at once, the settings would nearly always be worse than the leader's.
+        drawn = rng.sample(free, min(rng.randint(2, 4), len(free)))
+        self.enqueue(study, leader.changes, _reason(leader, "Optuna's choice"), drawn)
+        return True
 
-    def _cheaper(self) -> Iterator[Idea]:
-        """A move that was too slow may be affordable with fewer gradient steps."""
-        firsts = {number: outcomes[0] for number, outcomes in self._record.outcomes().items()}
-        for number, outcome in firsts.items() if DEFAULTS in firsts else ():
-            if outcome.status == "too_slow" and self._record.candidates[number].move:
-                share = min(AFFORDABLE * firsts[DEFAULTS].seconds / outcome.seconds, 0.5)
-                slow = self.plan(number).settings
-                fewer = {name: math.ceil(share * getattr(slow, name)) for name in ("gradient_steps", "epochs")}
-                if share >= LEAST_SHARE:
-                    yield Idea(number, fewer, "fewer gradient steps")
+    def enqueue_cures(self, study: TuningStudy, changes: Changes, defaults_seconds: float) -> None:
+        """After a candidate's run: what the doctor advises the defaults or a leader, or a cheaper form of a move."""
+        candidate = study.find(changes) or DEFAULTS
+        result, plan = candidate.results[-1], self.plan(changes)
+        if not changes or candidate in study.ranking[:1]:
+            for finding, cure in result.cures.items() if len(candidate.scores) == 1 else ():
+                self._offer(study, candidate, cure, f"the cure for {finding}")
+        elif result.status == "too_slow" and candidate.why in self.moves:
+            share = min(AFFORDABLE * defaults_seconds / result.seconds, 0.5) if defaults_seconds else 0.5
+            fewer = {name: math.ceil(share * getattr(plan.settings, name)) for name in ("gradient_steps", "epochs")}
+            if share >= LEAST_SHARE:
+                self._offer(study, candidate, fewer, "fewer gradient steps")
 
-    def _variations(self) -> Iterator[Idea]:
-        """In turn, a leader takes a bold move, or has a few of its settings drawn by Optuna."""
-        record, rng = self._record, random.Random(self._record.seeds_used)
-        ranking = record.ranking() or [DEFAULTS]
-        ended = [*ranking, *(number for number in record.outcomes() if number not in ranking)]
-        best_moves = [move for number in ended if (move := record.candidates[number].move)]
-        # A task may have two faults, so a move that the doctor called for is bred from even if it did nothing alone.
-        called_for = {CALLED_FOR.get(advice.id, "") for x in record.outcomes().get(DEFAULTS, ()) for advice in x.advice}
-        parents = [*ranking[:1] * LEADERS_WEIGHT, *ranking[1:3]]
-        parents += [number for number in ranking if record.candidates[number].move in called_for]
-        while True:
-            parent = rng.choice(parents)
-            plan = self.plan(parent)
-            if len(record.candidates) % 2:
-                own = moves(plan)
-                for move in (move for move in best_moves if "algo" not in own[move]):
-                    yield Idea(parent, own[move], move)
-            if names := [name for name in sampler.SPACE if self._is_free(name, plan)]:
-                drawn = rng.sample(names, min(rng.randint(2, 4), len(names)))
-                # Another algorithm's settings mean something else.
-                alike = [x for number in ended if (x := self.plan(number).settings).algo == plan.settings.algo]
-                changes = sampler.sample(drawn, alike[:MOST_REMEMBERED], rng.getrandbits(32))
-                yield Idea(parent, changes, "Optuna's choice")
-            else:
-                yield Idea(parent, {}, "nothing")
+    def free_params(self, plan: Plan) -> list[str]:
+        return [name for name in self._space.to_params(plan.settings) if self._is_free(name, plan)]
+
+    def _offer(self, study: TuningStudy, parent: TuningCandidate, further: Changes, why: str) -> bool:
+        """Enqueue the parent with further changes, unless that was tried or cannot be."""
+        if study.find(changes := self._merged(parent, further)):
+            return False
+        try:
+            plan = self.plan(changes)
+        except BadInput:  # such as an algorithm that the task's actions rule out
+            return False
+        if any(self._is_unused(name, plan) and not self._is_unused(name, self.base) for name in self.fixed):
+            return False  # another algorithm has no use for a setting that the user chose
+        self.enqueue(study, changes, _reason(parent, why))
+        return True
+
+    def _merged(self, parent: TuningCandidate, further: Changes) -> Changes:
+        """Without the changes that are not allowed, do nothing, or lead back to a default."""
+        plan = self.plan(parent.changes)
+        now, defaults = (each.settings.model_dump(mode="json") for each in (plan, self.base))
+        effective = {name: value for name, value in further.items() if self._is_free(name, plan) and value != now[name]}
+        return {name: value for name, value in (parent.changes | effective).items() if value != defaults[name]}
 
     def _is_free(self, name: str, plan: Plan) -> bool:
         ruled_out = {
@@ -109,36 +130,12 @@ class Proposer:
             "rollout_steps": plan.algorithm.traits.whole_episodes,
             "num_envs": bool(plan.task.num_envs),  # a vector environment has its own
         }
-        return not (name in self._fixed | NEVER_SEARCHED or ruled_out.get(name) or plan.why_unused(name))
+        return not (name in self.fixed | NEVER_SEARCHED or ruled_out.get(name) or self._is_unused(name, plan))
 
-    def _effective(self, changes: Changes, plan: Plan) -> Changes:
-        now = plan.settings.model_dump(mode="json")
-        return {name: value for name, value in changes.items() if self._is_free(name, plan) and value != now[name]}
-
-    def _trimmed(self, changes: Changes) -> Changes:
-        """Without those that are back at their defaults, unless another change would then move them."""
-        defaults = self.plan(DEFAULTS).settings.model_dump(mode="json")
-        fewer = {name: value for name, value in changes.items() if value != defaults[name]}
-        whole, trimmed = self._planned(changes), self._planned(fewer)
-        return fewer if whole and trimmed and whole.settings == trimmed.settings else changes
-
-    def _keeps_the_fixed(self, plan: Plan) -> bool:
-        """Another algorithm may have no use for a setting that the user chose."""
-        base = self.plan(DEFAULTS)
-        return not any(plan.why_unused(name) and not base.why_unused(name) for name in self._fixed)
-
-    def _planned(self, changes: Changes) -> Plan | None:
-        if (key := json.dumps(changes, sort_keys=True)) not in self._plans:
-            level = log.level
-            log.setLevel(logging.ERROR)  # the user has seen the warnings about their own settings once
-            try:
-                self._plans[key] = self._plan_with(changes)
-            except BadInput:  # such as an algorithm that the task's actions rule out
-                self._plans[key] = None
-            finally:
-                log.setLevel(level)
-        return self._plans[key]
+    @staticmethod
+    def _is_unused(name: str, plan: Plan) -> bool:
+        return not name.startswith(ALGO_ARG) and bool(plan.why_unused(name))
 
 
-def _key(settings: Settings) -> str:
-    return settings.model_dump_json()
+def _reason(parent: TuningCandidate, why: str) -> str:
+    return f"candidate {parent.number} with {why}" if parent.changes else why

@@ -1,146 +1,175 @@
-"""Keep every worker busy with the schedule's runs, and record how they end."""
+"""Keep the workers busy until the deadline: with new candidates, then reruns of the best, then the verdict."""
 
 import dataclasses
 import math
 import shutil
 import statistics
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 
-from policygrad.errors import RunFailed
-from policygrad.experiments.pools import Pool
-from policygrad.experiments.tuning.budget import Budget
-from policygrad.experiments.tuning.moves import rounded
-from policygrad.experiments.tuning.proposals import Proposer
-from policygrad.experiments.tuning.record import DEFAULTS, Job, Record
-from policygrad.experiments.tuning.schedule import Schedule
-from policygrad.experiments.tuning.trial import CHECKPOINTS, TuningTrial
-from policygrad.runs.folder import is_run
+from optuna.trial import FrozenTrial, TrialState
 
-TRIALS = "trials"
-PRUNING_FROM, LEADERS = 8, 3
-FEWEST_UPDATES, FEWEST_STEPS = 4, 2000
-FAILURES_TO_GIVE_UP = 3
+from policygrad.experiments.pools import Pool
+from policygrad.experiments.tuning.folder import TRIALS, SearchFolder
+from policygrad.experiments.tuning.proposals import DEFAULTS, Proposer
+from policygrad.experiments.tuning.space import Changes
+from policygrad.experiments.tuning.study import TuningStudy
+from policygrad.experiments.tuning.trial import TuningTrial
+from policygrad.runs import inputs
+from policygrad.runs.folder import is_run
+from policygrad.stats import MIN_SEEDS
+
+VERDICT_SHARE, MOST_VERDICT_SEEDS = 0.3, 10
+RERUN_SHARE, FINALISTS, MOST_RERUNS = 0.15, 3, 8
+SLOWEST = 6  # times the defaults' cost
+MARGIN, POLL_SECONDS = 1.2, 0.25
 # They serve the doctor, and cost as much as training in a short run. The score comes from other episodes.
 CLOSING_EPISODES = 5
-POLL_SECONDS = 0.25
-# All candidates meet the same episodes, and each seed of the verdict meets others that nothing has met before.
-SEARCH_EPISODES, EPISODES_PER_SEED = 20_000, 1000
+# The search's seeds count up from the user's, and all are scored on the same episodes. Each verdict has a block of
+# seeds far above them, and each of those has episodes of its own.
+SEARCH_EPISODES, VERDICT_SEEDS, EPISODES_PER_SEED = 20_000, 1_000_000, 1000
 
 
-def run_path(folder: Path, record: Record, job: Job) -> Path:
-    side = "defaults" if job.candidate == DEFAULTS else "tuned"
-    group = Path(f"verdict-{record.attempt}", side) if job.stage == "verdict" else TRIALS
-    return folder / group / f"seed-{job.seed}"
+class Tuner:
+    def __init__(self, folder: SearchFolder, proposer: Proposer, pool: Pool, deadline: float, limit: float) -> None:
+        """No trial goes on past the `deadline`, by `time.monotonic`. A run of the defaults may take `limit` seconds."""
+        self._defaults_limit = limit
+        self._folder, self._proposer, self._pool, self._deadline = folder, proposer, pool, deadline
+        self._study, self._verdict, self._total = folder.study, folder.verdict, 60 * folder.state.minutes
+        self._code = TuningTrial.of(folder.path, proposer.base)
+        self._running: dict[Path, tuple[TuningStudy, FrozenTrial]] = {}
 
+    @property
+    def _left(self) -> float:
+        return self._deadline - time.monotonic()
 
-class Search:
-    def __init__(
-        self, record: Record, folder: Path, proposer: Proposer, fixed: Collection[str], pool: Pool, deadline: float
-    ) -> None:
-        self.record, self.budget = record, Budget(record, pool.slots, deadline)
-        self._folder, self._proposer, self._fixed, self._pool = folder.resolve(), proposer, fixed, pool
-        self._base = proposer.plan(DEFAULTS)
-        self._code = TuningTrial.of(folder, self._base)
-        self._running: dict[Path, tuple[Job, TuningTrial]] = {}
-        self._schedule = Schedule(record, self.budget, proposer)
-
-    def run(self, on_tick: Callable[[], None]) -> None:
-        """Until the verdict has its seeds, or the time is up."""
-        record = self.record
-        spent_before, started = record.seconds_spent, time.monotonic()
-        while self.budget.left > 0 and not self._is_too_slow():
-            self._fill_slots()
+    def run(self, on_tick: Callable[[], None]) -> float | None:
+        """If the defaults are too slow for a verdict or for their limit, it stops and gives their seconds."""
+        started = time.monotonic() - self._folder.state.seconds_spent
+        while self._left > 0:
+            if (first := self._study.first_of_defaults) and first.status == "too_slow":
+                return first.seconds
+            while len(self._running) < self._pool.slots and self._left > 0 and self._submit_next():
+                pass
             if not self._running:
                 break
             on_tick()
-            if trial := self._pool.wait(min(POLL_SECONDS, max(self.budget.left, 0))):
-                record.seconds_spent = spent_before + time.monotonic() - started
-                self._collect(*self._running.pop(trial.path))
+            if isinstance(ended := self._pool.wait(min(POLL_SECONDS, max(self._left, 0))), TuningTrial):
+                study, trial = self._running.pop(ended.path)
+                study.tell(trial.number, ended.result)
+                self._folder.save(seconds_spent=time.monotonic() - started)
+                if study is self._study:
+                    self._remove(ended.path)
+                    study.raise_if_all_failed()
+                    self._proposer.enqueue_cures(study, trial.user_attrs["changes"], self._cost({}))
+        return None
 
-    def _fill_slots(self) -> None:
-        while len(self._running) < self._pool.slots:
-            if not (job := self._schedule.next_job([job for job, _ in self._running.values()])):
-                break
-            self.record.save(self._folder)
-            self._submit(job)
+    def remove_unfinished(self) -> None:
+        """Once the pool is closed. A trial that was cut off starts again if the search is given more time."""
+        for path in (*self._running, self._folder.path / TRIALS):
+            self._remove(path)
 
-    def _submit(self, job: Job) -> None:
+    def _remove(self, run: Path) -> None:
+        """The list of the files that it read stays, so that a later command can tell whether they have changed."""
+        for journal in run.glob("**/inputs/*.jsonl"):
+            inputs.append(self._folder.path / "inputs" / journal.name, {**inputs.read(journal)})
+        shutil.rmtree(run, ignore_errors=True)
+
+    def _submit_next(self) -> bool:
+        """Give a worker a trial that Optuna counts as running. After a kill, the interrupted ones come first."""
+        while True:
+            study = self._verdict if self._verdict.candidates else self._study
+            taken = [trial.number for owner, trial in self._running.values() if owner is study]
+            if idle := [trial for trial in study.trials(TrialState.RUNNING) if trial.number not in taken]:
+                self._submit(study, idle[0])
+                return True
+            if not (self._advance_verdict() if study is self._verdict else self._advance_search()):
+                return False
+
+    def _advance_search(self) -> bool:
+        """Start a trial, or name the challenger. False if there is nothing to do until a running trial ends."""
+        study, proposer = self._study, self._proposer
+        rivals = [candidate for candidate in study.ranking if candidate.changes][:FINALISTS]
+        for_verdict = max(VERDICT_SHARE * self._total, self._verdict_seconds(rivals[0].changes) if rivals else 0)
+        spare = self._left - for_verdict
+        finalists = [x for x in rivals if len(rivals) > 1 and self._cost(x.changes) < spare and x.trials <= MOST_RERUNS]
+        if (not rivals or spare > RERUN_SHARE * self._total) and proposer.fill_queue(study):
+            proposer.ask(study)
+        elif finalists:
+            rerun = min(finalists, key=lambda candidate: candidate.trials)
+            proposer.enqueue(study, rerun.changes, rerun.why)
+            proposer.ask(study)
+        elif rivals and (not self._running or spare < 0):
+            proposer.enqueue(self._verdict, rivals[0].changes, "the challenger")
+        else:
+            return False
+        return True
+
+    def _advance_verdict(self) -> bool:
+        """The challenger and the defaults take turns. Time alone decides for how many seeds, never their scores."""
+        if not self._verdict.trials(TrialState.WAITING):
+            seeds, turn = divmod(len(self._verdict.trials()), 2)
+            side = (self._verdict.candidates[0], DEFAULTS)[turn]
+            if seeds >= MOST_VERDICT_SEEDS or (seeds >= MIN_SEEDS and self._cost(side.changes) > self._left):
+                return False
+            self._proposer.enqueue(self._verdict, side.changes, side.why)
+        self._proposer.ask(self._verdict)
+        return True
+
+    def _cost(self, changes: Changes) -> float:
+        """The seconds of one more run, or 0 until the candidate has finished one."""
+        results = candidate.results if (candidate := self._study.find(changes)) else []
+        if not (seconds := [result.seconds for result in results if result.status == "finished"]):
+            return 0.0
+        setups = [result.setup_seconds for candidate in self._study.ranking for result in candidate.results]
+        setup = min(setups) if len(setups) > self._pool.slots else 0  # some tasks compile anew in every run
+        return MARGIN * (statistics.fmean(seconds) + setup)
+
+    def _verdict_seconds(self, changes: Changes) -> float:
+        """For the fewest seeds that a verdict takes."""
+        costs = self._cost(changes), self._cost({})
+        return max(MIN_SEEDS * sum(costs) / self._pool.slots + max(costs) / 2, *costs)
+
+    def _most_seconds(self, changes: Changes) -> float:
+        """A candidate whose runs take longer could not be judged in time, or would crowd out the rest."""
+        rounds, usual = MIN_SEEDS / self._pool.slots, self._cost({})
+        if not usual:
+            judgeable = self._left / (MARGIN * (1 + math.ceil(2 * rounds)))
+            return judgeable if changes else min(judgeable, self._defaults_limit)
+        judgeable = (self._left - rounds * usual) / (MARGIN * (1 + math.ceil(rounds)))
+        return max(min(judgeable, max(SLOWEST * usual, self._total / 10)), 1.5 * usual)
+
+    def _submit(self, study: TuningStudy, trial: FrozenTrial) -> None:
         self._code.check_unedited()
-        plan, path = self._proposer.plan(job.candidate), run_path(self._folder, self.record, job)
-        episodes = plan.settings.eval_episodes if "eval_episodes" in self._fixed else None
+        changes, state, is_verdict = trial.user_attrs["changes"], self._folder.state, study is self._verdict
+        plan, is_new = self._proposer.plan(changes), not is_verdict and not self._cost(changes)
+        offset = VERDICT_SEEDS * state.attempt + trial.number // 2 if is_verdict else trial.number
+        seed, side = (plan.settings.seed + offset) % 2**63, "tuned" if changes else "defaults"
+        group = self._folder.verdict_runs / side if is_verdict else self._folder.path / TRIALS
+        path = group.resolve() / f"seed-{seed}"
+        episodes = plan.settings.eval_episodes if "eval_episodes" in self._proposer.fixed else None
         if not is_run(path):
             settings = plan.settings.changed(
-                seed=job.seed,
-                steps=self.record.steps,
+                seed=seed,
+                steps=state.steps,
                 eval_episodes=episodes or CLOSING_EPISODES,
-                audit=plan.settings.audit and job is self.record.jobs[0],
+                audit=plan.settings.audit and is_new and not changes,
             )
             dataclasses.replace(plan, settings=settings).create(path)
-        is_new = job.stage == "search"
-        trial = TuningTrial(
-            path,
-            plan.task.source,
-            plot=False,
-            code=self._code.code,
-            named_code=plan.code,
-            data=self._code.data,
-            first_episode=job.seed % 2**40 * EPISODES_PER_SEED if job.stage == "verdict" else SEARCH_EPISODES,
-            episodes=episodes,
-            bars=self._bars() if is_new and not self.record.candidates[job.candidate].move else (),
-            most_seconds=self._most_seconds(job.candidate) if is_new else math.inf,
-        )
-        self._running[path] = job, trial
-        self._pool.submit(trial)
-
-    def _bars(self) -> list[float | None]:
-        """A trial is pruned if it trails the median one, and also each leader as that was at the same step."""
-        outcomes, leaders = self.record.outcomes(), self.record.ranking()[:LEADERS]
-        bars = []
-        for index in range(len(CHECKPOINTS) - 1):
-            levels = {
-                number: level
-                for number, (first, *_) in outcomes.items()
-                if index < len(first.levels) and (level := first.levels[index]) is not None
-            }
-            is_known = len(levels) >= PRUNING_FROM and all(number in levels for number in leaders)
-            bars.append(
-                min([statistics.median(levels.values()), *map(levels.__getitem__, leaders)]) if is_known else None
+        is_variation = is_new and changes and trial.user_attrs["why"] not in self._proposer.moves
+        self._running[path] = study, trial
+        self._pool.submit(
+            TuningTrial(
+                path,
+                plan.task.source,
+                plot=False,
+                code=self._code.code,
+                named_code=plan.code,
+                data=self._code.data,
+                first_episode=seed % 2**40 * EPISODES_PER_SEED if is_verdict else SEARCH_EPISODES,
+                episodes=episodes,
+                pruning=study.pruning_study() if is_variation else None,
+                most_seconds=self._most_seconds(changes) if is_new else math.inf,
             )
-        return bars
-
-    def _most_seconds(self, candidate: int) -> float:
-        if candidate != DEFAULTS:
-            return self.budget.longest_candidate
-        return 1.5 * self.budget.ample_cost if self._may_shorten else self.budget.longest_judgeable
-
-    @property
-    def _may_shorten(self) -> bool:
-        is_whole = self.record.steps == self._base.settings.steps > self._fewest_steps
-        return is_whole and "steps" not in self._fixed and self.record.challenger is None
-
-    @property
-    def _fewest_steps(self) -> int:
-        return max(FEWEST_UPDATES * self._base.settings.batch_size, FEWEST_STEPS)
-
-    def _is_too_slow(self) -> bool:
-        return any(outcome.status == "too_slow" for outcome in self.record.outcomes().get(DEFAULTS, ()))
-
-    def _collect(self, job: Job, trial: TuningTrial) -> None:
-        record = self.record
-        job.outcome = outcome = trial.outcome
-        if job.candidate == DEFAULTS and outcome.status == "too_slow" and self._may_shorten:
-            share = self.budget.ample_cost / outcome.seconds
-            record.start_over(max(int(rounded(share * record.steps)), self._fewest_steps))
-        ended = [job.outcome for job in record.jobs if job.outcome]
-        all_failed = DEFAULTS in record.outcomes() and all(outcome.status == "failed" for outcome in ended)
-        is_hopeless = all_failed and len(ended) >= FAILURES_TO_GIVE_UP
-        if is_hopeless:
-            record.start_over(record.steps)  # so that the same command tries again
-            record.seconds_spent = 0
-        record.save(self._folder)
-        if job.stage != "verdict":
-            shutil.rmtree(trial.path, ignore_errors=True)
-        if is_hopeless:
-            raise RunFailed(f"Every trial failed, the defaults included. {ended[0].error}")
+        )

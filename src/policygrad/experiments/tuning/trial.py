@@ -1,19 +1,18 @@
 """One run of a search, in its worker: it stops if it is poor or too slow, and is otherwise scored and diagnosed."""
 
-import collections
 import dataclasses
 import math
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from pydantic import BaseModel
 
 from policygrad.diagnostics.doctor.diagnosis import diagnose
 from policygrad.envs.opening import open_vector_env
 from policygrad.evaluation import evaluate
 from policygrad.experiments.trials import Trial
-from policygrad.experiments.tuning.record import Advice, Outcome
 from policygrad.inference.policy import Policy
 from policygrad.metrics.episodes import mean_info
 from policygrad.runs.checkpoints import read_policy
@@ -24,9 +23,12 @@ from policygrad.runs.history import History
 from policygrad.training import jobs
 from policygrad.training.planning.plan import Plan
 
-FILE = "outcome.json"
-# The shares of a run at which it may be pruned, and its end.
-CHECKPOINTS = (0.4, 0.7, 1.0)
+if TYPE_CHECKING:
+    import optuna
+
+FILE = "result.json"
+# The percentages of a run at which its training score is taken. It may be pruned at all but the last.
+CHECKPOINTS = (40, 70, 100)
 # Scoring plays rounds of episodes until it has taken this share of the run's steps.
 SCORING_SHARE, ROUND, MOST_EPISODES = 0.2, 8, 256
 SHORTEST_CAP = 1000
@@ -35,45 +37,60 @@ WITH_SCORING = 1.3
 RECENT_UPDATES, FEWEST_UPDATES = 15, 3
 
 
+class TuningResult(BaseModel):
+    status: Literal["finished", "pruned", "too_slow", "refused", "failed"]
+    score: float | None = None
+    """Of the greedy policy. Higher is better."""
+    random: float | None = None
+    curve: dict[int, float] = {}
+    """The training score at the `CHECKPOINTS`."""
+    seconds: float = 0.0
+    """What a whole run takes once it is compiled."""
+    setup_seconds: float = 0.0
+    cures: dict[str, dict[str, Any]] = {}
+    """The doctor's, by the id of the finding."""
+    faults: list[str] = []
+    """The problems in the environment's code that no setting cures."""
+    error: str | None = None
+
+
 @dataclasses.dataclass(frozen=True)
 class TuningTrial(Trial):
     first_episode: int = 0
     """The seed of the first episode that scores it."""
     episodes: int | None = None
     """How many do, where the user has said so."""
-    bars: Sequence[float | None] = ()
-    """The training scores to reach at the checkpoints."""
+    pruning: "optuna.Study | None" = None
+    """A study with a pruner, and the runs to compare this one with."""
     most_seconds: float = math.inf
 
     @property
-    def outcome(self) -> Outcome:
+    def result(self) -> TuningResult:
         if (self.path / FILE).exists():
-            return Outcome.model_validate_json((self.path / FILE).read_bytes())
-        return Outcome(status="failed", error=self.run.summary.get("error", "Its process ended before it was scored."))
+            return TuningResult.model_validate_json((self.path / FILE).read_bytes())
+        error = self.run.summary.get("error", "Its process ended before it was scored.")
+        return TuningResult(status="failed", error=error)
 
     def train(self) -> None:
         started, run = time.monotonic(), self.run
-        referee = Referee(run, self.bars, self.most_seconds)
-        jobs.resume(run, self.source, {}, lambda _: ([referee], lambda *_: None), wait=True, code=self.named_code)
-        outcome = referee.stopped or self._finished(run, referee)
-        outcome.setup_seconds = max(time.monotonic() - started - outcome.seconds, 0)
-        write_atomically(self.path / FILE, outcome.model_dump_json().encode())
+        stopper = TrialStopper(run, self.pruning, self.most_seconds)
+        jobs.resume(run, self.source, {}, lambda _: ([stopper], lambda *_: None), wait=True, code=self.named_code)
+        result = stopper.stopped or self._finished(run, stopper)
+        result.setup_seconds = max(time.monotonic() - started - result.seconds, 0)
+        write_atomically(self.path / FILE, result.model_dump_json().encode())
 
-    def _finished(self, run: RunFolder, referee: "Referee") -> Outcome:
-        summary, best_by = run.summary, run.settings.best_by
+    def _finished(self, run: RunFolder, stopper: "TrialStopper") -> TuningResult:
+        summary = run.summary
         closing = summary.get("held_out") or summary["evaluation"]
-        advice = [
-            Advice(id=x.id, title=x.title, cure=x.cure, is_fault=bool(x.fix) and x.severity == "problem")
-            for x in diagnose(Group(run.path, [run])).findings
-            if not x.harmless
-        ]
-        return Outcome(
+        findings = [finding for finding in diagnose(Group(run.path, [run])).findings if not finding.harmless]
+        return TuningResult(
             status="finished",
             score=self._score(run),
-            random=signed(best_by, closing["random"], closing["random_info"]),
-            levels=[referee.level(share) for share in CHECKPOINTS],
-            advice=advice,
-            seconds=summary["steps"] / summary["steps_per_second"] + time.monotonic() - referee.last_update,
+            random=signed(run.settings.best_by, closing["random"], closing["random_info"]),
+            curve={percent: level for percent in CHECKPOINTS if (level := stopper.level(percent)) is not None},
+            cures={x.id: x.cure for x in findings if x.cure},
+            faults=[f"{x.title} ({x.id})" for x in findings if x.fix and x.severity == "problem" and not x.cure],
+            seconds=summary["steps"] / summary["steps_per_second"] + time.monotonic() - stopper.last_update,
         )
 
     def _score(self, run: RunFolder) -> float | None:
@@ -99,44 +116,44 @@ def signed(best_by: str, mean_return: float, info_metrics: Mapping[str, float]) 
     return None if not math.isfinite(value) else value if name == best_by else -value
 
 
-class Referee:
-    """A callback that ends a run which falls behind, or which would take too long."""
+class TrialStopper:
+    """A callback that ends a run which Optuna prunes, or which would take too long."""
 
-    def __init__(self, run: RunFolder, bars: Sequence[float | None], most_seconds: float) -> None:
-        self.stopped: Outcome | None = None
+    def __init__(self, run: RunFolder, pruning: "optuna.Study | None", most_seconds: float) -> None:
+        self.stopped: TuningResult | None = None
         self.last_update = time.monotonic()
-        self._settings, self._history = run.settings, History(run.metrics())
-        self._bars, self._most_seconds = list(zip(CHECKPOINTS, bars)), most_seconds
-        self._first: tuple[float, int] | None = None
-        self._recent: collections.deque[tuple[float, int]] = collections.deque(maxlen=RECENT_UPDATES + 1)
+        self._settings, self._history, self._most_seconds = run.settings, History(run.metrics()), most_seconds
+        self._trial, self._checkpoints = pruning.ask() if pruning else None, list(CHECKPOINTS)
+        self._updates: list[tuple[float, int]] = []
 
     def __call__(self, row: dict[str, Any]) -> bool:
         self._history.add(row)
-        self.last_update, steps = now = time.monotonic(), row["steps"]
-        self._first = self._first or now
-        self._recent.append(now)
-        if len(self._recent) == 1 or steps >= self._settings.steps:
-            return True
-        elapsed, (intervals, strides) = now[0] - self._first[0], np.diff(self._recent, axis=0).T
-        # A compilation or a busy moment raises one of these two, and a slow run raises both.
-        per_step = min(elapsed / (steps - self._first[1]), float(np.median(intervals / strides)))
-        seconds = WITH_SCORING * per_step * self._settings.steps
-        patience = max(self._most_seconds * (0.05 if seconds > 10 * self._most_seconds else 0.25), 1)
-        is_sure = len(intervals) >= FEWEST_UPDATES and elapsed > patience
-        if is_sure and seconds > self._most_seconds and steps < CHECKPOINTS[1] * self._settings.steps:
-            self.stopped = Outcome(status="too_slow", seconds=seconds)
-        elif self._bars and steps >= self._bars[0][0] * self._settings.steps:
-            share, bar = self._bars.pop(0)
-            if bar is not None and (level := self.level(share)) is not None and level < bar:
-                levels = [self.level(passed) for passed in CHECKPOINTS if passed <= share]
-                self.stopped = Outcome(status="pruned", levels=levels, seconds=seconds)
+        self.last_update, percent = time.monotonic(), 100 * row["steps"] / self._settings.steps
+        self._updates.append((self.last_update, row["steps"]))
+        if percent < CHECKPOINTS[1] and (seconds := self._seconds_if_too_slow()):
+            self.stopped = TuningResult(status="too_slow", seconds=seconds)
+        elif self._trial and percent < 100 and percent >= self._checkpoints[0]:
+            checkpoint = self._checkpoints.pop(0)
+            if (level := self.level(checkpoint)) is not None:
+                self._trial.report(level, checkpoint)
+                self.stopped = TuningResult(status="pruned") if self._trial.should_prune() else None
         return self.stopped is None
 
-    def level(self, share: float) -> float | None:
-        """The mean training score over the fifth of the run that ends at this share."""
-        name, progress = self._settings.best_by.removeprefix("-"), self._history["steps"] / self._settings.steps
-        first, last = np.searchsorted(progress, (share - 0.2, share))
+    def level(self, percent: int) -> float | None:
+        """The mean training score over the fifth of the run that ends here."""
+        name, progress = self._settings.best_by.removeprefix("-"), 100 * self._history["steps"] / self._settings.steps
+        first, last = np.searchsorted(progress, (percent - 20, percent))
         values = self._history[name][first : last + 1]
         if not (values := values[np.isfinite(values)]).size:
             return None
         return float(values.mean()) * (1 if name == self._settings.best_by else -1)
+
+    def _seconds_if_too_slow(self) -> float | None:
+        if len(self._updates) <= FEWEST_UPDATES:
+            return None
+        elapsed, steps = np.subtract(self._updates[-1], self._updates[0])
+        intervals, strides = np.diff(self._updates[-RECENT_UPDATES - 1 :], axis=0).T
+        # A compilation or a busy moment raises one of these two, and a slow run raises both.
+        seconds = WITH_SCORING * self._settings.steps * float(min(elapsed / steps, np.median(intervals / strides)))
+        patience = max(self._most_seconds * (0.05 if seconds > 10 * self._most_seconds else 0.25), 1)
+        return seconds if seconds > self._most_seconds and elapsed > patience else None
