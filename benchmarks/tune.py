@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.common import ROOT, WORK, processor, publish, table
 
 TASKS = ROOT / "benchmarks" / "tune_tasks.py"
-MINUTES, JOBS = 2, 1
+MINUTES, JOBS = 3, 1
 # The task, why the defaults fail, and the options of its search.
 FAILING = [
     ("Pension", "a long horizon", ["--steps", "60k"]),

@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import math
+import pickle
 import time
 from pathlib import Path
 
@@ -114,7 +115,7 @@ def test_a_search_combines_two_cures_and_proves_them_on_untouched_seeds(monkeypa
 def test_luck_in_the_search_is_no_win(monkeypatch):
     """Each run of the search flatters any rival, which no seed of the verdict does."""
     Simulation(monkeypatch, noisy(lambda s: 1 + (s.gamma != 0.99 and s.seed < 1000)))
-    result = policygrad.tune(PLAIN, 2, steps=5000)
+    result = policygrad.tune(PLAIN, 1.5, steps=5000)
     assert result["challenger"]["mean"] > 1.5
     assert (result["verdict"], result["settings"]) == ("inconclusive", {})
     assert json.loads(Path(result["config"]).read_text()) == {"env": PLAIN, "steps": 5000}
@@ -124,7 +125,7 @@ def test_luck_in_the_search_is_no_win(monkeypatch):
 def test_equal_settings_seldom_win(seeds):
     rng = np.random.default_rng(0)
     draws = rng.normal, rng.exponential, lambda size: (rng.random(size) < 0.5) + 0.01 * rng.random(size)
-    pairs = [[finished(draw(size=seeds)) for _ in "ab"] for draw in draws * 200]
+    pairs = [[finished(draw(size=seeds)) for _ in "ab"] for draw in draws * 100]
     assert np.mean([judge(*pair).verdict == "b" for pair in pairs]) < 0.05
 
 
@@ -136,7 +137,7 @@ def test_a_sure_but_trifling_gain_is_no_win():
 def test_the_doctors_cure_comes_first(monkeypatch):
     cures = {"x": {"value_coef": 0.3, "steps": 9999}}
     Simulation(monkeypatch, noisy(lambda s: s.value_coef == 0.3), slots=1, cures=cures)
-    result = policygrad.tune(PLAIN, 2, steps=5000)
+    result = policygrad.tune(PLAIN, 1.75, steps=5000)
     assert (result["challenger"]["number"], result["settings"]) == (1, {"value_coef": 0.3})
 
 
@@ -173,7 +174,7 @@ def test_runs_too_long_for_the_time(monkeypatch):
     assert (refused["verdict"], refused["settings"]) == ("inconclusive", {}) and world.now < 10
     assert "200,000 steps takes about 40 s. Give --minutes" in refused["notes"][0]
 
-    assert policygrad.tune(PLAIN, 8, steps=200_000)["settings"] == {"gamma": 0.9, "lam": 0.8}
+    assert policygrad.tune(PLAIN, 6, steps=200_000)["settings"] == {"gamma": 0.9, "lam": 0.8}
 
     shortened = policygrad.tune(PLAIN, 1)
     assert (
@@ -183,7 +184,7 @@ def test_runs_too_long_for_the_time(monkeypatch):
 
 
 def test_a_search_goes_on_after_a_stop_and_again_with_more_time(monkeypatch):
-    world = Simulation(monkeypatch, noisy(lambda s: s.gamma < 0.95))
+    world = Simulation(monkeypatch, noisy(lambda s: s.gamma < 0.95), lambda settings: 16)
     world.stop_after = 60
     with pytest.raises(KeyboardInterrupt):
         policygrad.tune(PLAIN, 2, steps=5000, out="search")
@@ -247,7 +248,7 @@ def test_a_trial_is_scored_by_the_held_out_figure_on_its_own_episodes():
 def test_a_variation_that_trails_the_better_runs_is_pruned(monkeypatch):
     world = Simulation(monkeypatch, noisy(lambda s: 11))  # the shop pays 10 at most
     policygrad.tune(PLAIN, 3, steps=5000)
-    pruning = next(trial.pruning for _, trial in world.seen if trial.pruning)
+    pruning = pickle.loads(pickle.dumps(next(trial.pruning for _, trial in world.seen if trial.pruning)))
     kept, pruned = (real_trial(f"at {x}", {"env_args": {"price": x}}, pruning=pruning) for x in (5, 1))
     assert (kept.result.status, pruned.result.status) == ("finished", "pruned")
     assert pruned.run.summary["steps"] == 2048

@@ -38,10 +38,10 @@ class SearchState(BaseModel):
 
 
 class SearchFolder:
-    def __init__(self, path: Path, fresh: SearchState, lock: filelock.BaseFileLock) -> None:
+    def __init__(self, path: Path, lock: filelock.BaseFileLock) -> None:
         self.path, self._lock = path, lock
         try:
-            self.state = SearchState(**read_json(path / STATE)) if (path / STATE).exists() else fresh
+            self.state = SearchState(**read_json(path / STATE))
             self._open_studies()
         except (ValueError, KeyError):
             raise Damaged(f"The search in {path} is damaged. Choose another --out.") from None
@@ -50,9 +50,10 @@ class SearchFolder:
     @contextlib.contextmanager
     def open(cls, path: Path, fresh: SearchState, has_same_data: bool) -> Iterator["SearchFolder"]:
         """Locked. Its state is `fresh`, unless the same search began there before."""
-        if not (path / LOG).exists():
+        if not ((path / LOG).exists() and (path / STATE).exists()):
             check_free(path)
             write_atomically(path / LOG, b"")
+            write_json(path / STATE, fresh.model_dump())
         lock = filelock.FileLock(path / ".lock", timeout=0)
         with writing(path):
             try:
@@ -60,7 +61,7 @@ class SearchFolder:
             except filelock.Timeout:
                 raise Busy(f"Another process is searching in {path}. Wait for it, or stop it first.") from None
         try:
-            folder = cls(path, fresh, lock)
+            folder = cls(path, lock)
             folder._take_up(fresh, has_same_data)
             yield folder
         finally:

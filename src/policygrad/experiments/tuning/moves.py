@@ -3,7 +3,19 @@
 from policygrad.experiments.tuning.space import Changes, rounded
 from policygrad.training.planning.plan import Plan
 
+HORIZON, MEMORY, EXPLORATION, LARGER_STEPS = "a longer horizon", "memory", "bolder exploration", "larger steps"
 LONGEST_ROLLOUT = 2048
+# The move that a finding of the audit or the doctor calls for.
+CALLED_FOR = {
+    "hidden_state": MEMORY,
+    "no_reward": EXPLORATION,
+    "playing_safe": EXPLORATION,
+    "exploration_collapse": EXPLORATION,
+    "stalled": EXPLORATION,
+    "bootstrap_bias": HORIZON,
+    "short_horizon": HORIZON,
+    "still_improving": LARGER_STEPS,
+}
 
 
 def moves(plan: Plan) -> dict[str, Changes]:
@@ -30,17 +42,17 @@ def moves(plan: Plan) -> dict[str, Changes]:
     return {
         **(replaying if plan.task.has_goals else {}),
         "a shorter horizon": horizon(0.1) | {"lam": 0.8},  # early, since it compiles nothing new
-        "a longer horizon": horizon(10) | {"lam": 0.99, "n_steps": 4 * now.n_steps} | rollout(4, fewer_envs),
-        "bolder exploration": {
+        HORIZON: horizon(10) | {"lam": 0.99, "n_steps": 4 * now.n_steps} | rollout(4, fewer_envs),
+        EXPLORATION: {
             "noise_correlation": 0.95,
             "entropy_coef": 0.01,
             "initial_spread": 1.0,
             "exploration_fraction": 0.5,
             "target_entropy": 0.0,
         },
-        "memory": {"memory": "gru" if traits.on_policy else "stack:8"},
+        MEMORY: {"memory": "gru" if traits.on_policy else "stack:8"},
         "averaging over noise": {"minibatch_size": 4 * now.minibatch_size, "epochs": 4, "lam": 0.5} | rollout(2),
-        "larger steps": rates(3),
+        LARGER_STEPS: rates(3),
         "the last few observations": {"memory": "stack:4"},
         "an entropy bonus": {"entropy_coef": "0.1:0.0", "epsilon": 0.2, "initial_temperature": 0.3},
         "smaller steps": rates(0.3),

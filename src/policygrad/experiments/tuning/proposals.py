@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from optuna.trial import TrialState, create_trial
 
 from policygrad.errors import BadInput, log
-from policygrad.experiments.tuning.moves import moves
+from policygrad.experiments.tuning.moves import CALLED_FOR, moves
 from policygrad.experiments.tuning.space import ALGO_ARG, Changes, SearchSpace
 from policygrad.experiments.tuning.study import TuningCandidate, TuningStudy
 from policygrad.experiments.tuning.trial import TuningResult
@@ -94,6 +94,8 @@ class Proposer:
         result, plan = candidate.results[-1], self.plan(changes)
         if not changes or candidate in study.ranking[:1]:
             for finding, cure in result.cures.items() if len(candidate.scores) == 1 else ():
+                if move := CALLED_FOR.get(finding):
+                    self._offer(study, candidate, moves(plan)[move], move)
                 self._offer(study, candidate, cure, f"the cure for {finding}")
         elif result.status == "too_slow" and candidate.why in self.moves:
             share = min(AFFORDABLE * defaults_seconds / result.seconds, 0.5) if defaults_seconds else 0.5

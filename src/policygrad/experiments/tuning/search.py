@@ -22,6 +22,7 @@ from policygrad.stats import MIN_SEEDS
 
 VERDICT_SHARE, MOST_VERDICT_SEEDS = 0.3, 10
 RERUN_SHARE, FINALISTS, MOST_RERUNS = 0.15, 3, 8
+RERUNS_FROM = 10  # scored candidates; a smaller search gains more from new ones
 SLOWEST = 6  # times the defaults' cost
 MARGIN, POLL_SECONDS = 1.2, 0.25
 # They serve the doctor, and cost as much as training in a short run. The score comes from other episodes.
@@ -91,10 +92,12 @@ class Tuner:
         """Start a trial, or name the challenger. False if there is nothing to do until a running trial ends."""
         study, proposer = self._study, self._proposer
         rivals = [candidate for candidate in study.ranking if candidate.changes][:FINALISTS]
-        for_verdict = max(VERDICT_SHARE * self._total, self._verdict_seconds(rivals[0].changes) if rivals else 0)
-        spare = self._left - for_verdict
+        # While the defaults lead, time is better spent on finding a rival than on a sharper verdict.
+        share = VERDICT_SHARE if rivals and rivals[0] is study.ranking[0] else 0
+        spare = self._left - max(share * self._total, self._verdict_seconds(rivals[0].changes if rivals else {}))
         finalists = [x for x in rivals if len(rivals) > 1 and self._cost(x.changes) < spare and x.trials <= MOST_RERUNS]
-        if (not rivals or spare > RERUN_SHARE * self._total) and proposer.fill_queue(study):
+        for_reruns = RERUN_SHARE * self._total if len(study.ranking) >= RERUNS_FROM else 0
+        if (not rivals or spare > for_reruns) and proposer.fill_queue(study):
             proposer.ask(study)
         elif finalists:
             rerun = min(finalists, key=lambda candidate: candidate.trials)

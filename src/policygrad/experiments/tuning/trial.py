@@ -48,7 +48,7 @@ class TuningResult(BaseModel):
     """What a whole run takes once it is compiled."""
     setup_seconds: float = 0.0
     cures: dict[str, dict[str, Any]] = {}
-    """The doctor's, by the id of the finding."""
+    """The doctor's, by the id of the finding. Some are empty."""
     faults: list[str] = []
     """The problems in the environment's code that no setting cures."""
     error: str | None = None
@@ -88,7 +88,7 @@ class TuningTrial(Trial):
             score=self._score(run),
             random=signed(run.settings.best_by, closing["random"], closing["random_info"]),
             curve={percent: level for percent in CHECKPOINTS if (level := stopper.level(percent)) is not None},
-            cures={x.id: x.cure for x in findings if x.cure},
+            cures={x.id: x.cure for x in findings},
             faults=[f"{x.title} ({x.id})" for x in findings if x.fix and x.severity == "problem" and not x.cure],
             seconds=summary["steps"] / summary["steps_per_second"] + time.monotonic() - stopper.last_update,
         )
