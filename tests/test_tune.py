@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import optuna
 import psutil
 import pytest
 from helpers import TESTS, cli, gone, start, wait_for
@@ -15,6 +16,7 @@ from policygrad import BadInput, RunFailed
 from policygrad.api.training import plan_run
 from policygrad.experiments.executors import Executor
 from policygrad.experiments.tuning.conclusion import judge
+from policygrad.experiments.tuning.study import TuningStudy
 from policygrad.experiments.tuning.trial import TuningResult, TuningTrial
 from policygrad.runs import journal
 from policygrad.settings import Settings
@@ -49,6 +51,8 @@ class Simulation:
         for module in ("api.tuning", *(f"experiments.tuning.{name}" for name in ("search", "tune"))):
             monkeypatch.setattr(f"policygrad.{module}.time", self)
         monkeypatch.setattr(Executor, "pool", lambda *_: self)
+        # The real fingerprint starts a process to trace the environment.
+        monkeypatch.setattr("policygrad.experiments.tuning.tune.fingerprint", lambda plan: repr(plan.settings))
         monkeypatch.setattr("policygrad.report.tuning.render", lambda panels: b"")
 
     def monotonic(self):
@@ -61,7 +65,6 @@ class Simulation:
             outcome, seconds = TuningResult(status="too_slow", seconds=seconds), trial.most_seconds / 4
         else:
             outcome = TuningResult(status="finished", score=score, random=0, seconds=seconds, cures=self.cures)
-            outcome.curve = {40: score, 70: score}
         self.seen.append((settings, trial))
         self.running.append((self.now + seconds, trial, outcome))
 
@@ -98,6 +101,7 @@ def test_a_search_combines_two_cures_and_proves_them_on_untouched_seeds(monkeypa
     assert world.now <= 300
     assert result["verdict"] == "b" and result["interval"][0] < 0.8 < result["interval"][1]
     assert {(settings.lam, settings.steps) for settings, _ in world.seen} == {(0.9, 5000)}
+    assert any(trial.pruning for _, trial in world.seen)
 
     searched, judged = (
         [(s, t) for s, t in world.seen if ("verdict" in t.path.parent.parent.name) == x] for x in (0, 1)
@@ -161,7 +165,7 @@ def test_an_algorithms_own_settings_are_searched_unless_given(monkeypatch):
     monkeypatch.setattr("policygrad.api.training.plan_run", plan_with_own_settings)
     world = Simulation(monkeypatch, noisy(lambda s: s.algo_args["clip"] + (s.algo_args["beta"] > 0.2)))
     others = Settings(steps=5000).model_dump(exclude={"algo_args"})
-    result = policygrad.tune(PLAIN, 4, algo_args={"given": 2.0}, **others)
+    result = policygrad.tune(PLAIN, 3, algo_args={"given": 2.0}, **others)
     won = json.loads(Path(result["config"]).read_text())["algo_args"]
     assert won["clip"] and 0.2 < won["beta"] <= 1
     assert {(settings.algo_args["given"], settings.algo_args["count"]) for settings, _ in world.seen} == {(2, 3)}
@@ -174,7 +178,7 @@ def test_runs_too_long_for_the_time(monkeypatch):
     assert (refused["verdict"], refused["settings"]) == ("inconclusive", {}) and world.now < 10
     assert "200,000 steps takes about 40 s. Give --minutes" in refused["notes"][0]
 
-    assert policygrad.tune(PLAIN, 6, steps=200_000)["settings"] == {"gamma": 0.9, "lam": 0.8}
+    assert policygrad.tune(PLAIN, 5, steps=200_000)["settings"] == {"gamma": 0.9, "lam": 0.8}
 
     shortened = policygrad.tune(PLAIN, 1)
     assert (
@@ -184,7 +188,7 @@ def test_runs_too_long_for_the_time(monkeypatch):
 
 
 def test_a_search_goes_on_after_a_stop_and_again_with_more_time(monkeypatch):
-    world = Simulation(monkeypatch, noisy(lambda s: s.gamma < 0.95), lambda settings: 16)
+    world = Simulation(monkeypatch, noisy(lambda s: s.gamma < 0.95), lambda settings: 18)
     world.stop_after = 60
     with pytest.raises(KeyboardInterrupt):
         policygrad.tune(PLAIN, 2, steps=5000, out="search")
@@ -245,10 +249,12 @@ def test_a_trial_is_scored_by_the_held_out_figure_on_its_own_episodes():
     assert real_trial("day", {"best_by": "info/day"}, first_episode=500, episodes=3).result.score == 501
 
 
-def test_a_variation_that_trails_the_better_runs_is_pruned(monkeypatch):
-    world = Simulation(monkeypatch, noisy(lambda s: 11))  # the shop pays 10 at most
-    policygrad.tune(PLAIN, 3, steps=5000)
-    pruning = pickle.loads(pickle.dumps(next(trial.pruning for _, trial in world.seen if trial.pruning)))
+def test_a_run_that_trails_the_better_candidates_is_pruned():
+    study = TuningStudy(optuna.storages.InMemoryStorage(), "search", seed=0)
+    for score in range(7, 15):  # the shop pays 10 at most, times its price
+        study.optuna.enqueue_trial({}, {"changes": {"epochs": score}, "why": ""})
+        study.tell(study.optuna.ask().number, TuningResult(status="finished", score=score, curve={40: score}))
+    pruning = pickle.loads(pickle.dumps(study.pruning_study()))
     kept, pruned = (real_trial(f"at {x}", {"env_args": {"price": x}}, pruning=pruning) for x in (5, 1))
     assert (kept.result.status, pruned.result.status) == ("finished", "pruned")
     assert pruned.run.summary["steps"] == 2048
