@@ -34,6 +34,13 @@ class Branches(PPO):
         return 0.0 if batch.advantages.sum() > 0 else 1.0
 
 
+class Knobs(PPO):
+    beta: Annotated[float, Field(ge=0.1)] = 0.1
+    clip: bool = False
+    given: float = 0.5
+    count: int = 3
+
+
 class Untyped(PPO):
     epochs = 1
 

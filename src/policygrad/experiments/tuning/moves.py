@@ -1,7 +1,6 @@
 """A bold change of settings for each common way in which a task defeats them."""
 
-from policygrad.algorithms import ALGORITHMS
-from policygrad.experiments.tuning.record import Changes
+from policygrad.experiments.tuning.space import Changes, rounded
 from policygrad.training.planning.plan import Plan
 
 HORIZON, MEMORY, EXPLORATION, LARGER_STEPS = "a longer horizon", "memory", "bolder exploration", "larger steps"
@@ -39,7 +38,7 @@ def moves(plan: Plan) -> dict[str, Changes]:
 
     fewer_envs = max(now.num_envs // 2, now.worker_count, min(now.num_envs, 2))
     # The algorithms that learn from replay differ most from the usual one, and only they have hindsight for goals.
-    replaying = {f"the algorithm {name}": {"algo": name} for name, x in ALGORITHMS.items() if not x.traits.on_policy}
+    replaying = {f"the algorithm {name}": {"algo": name} for name in ("dqn", "sac")}
     return {
         **(replaying if plan.task.has_goals else {}),
         "a shorter horizon": horizon(0.1) | {"lam": 0.8},  # early, since it compiles nothing new
@@ -65,7 +64,3 @@ def moves(plan: Plan) -> dict[str, Changes]:
         "many past observations": {"memory": "stack:16"},
         **replaying,
     }
-
-
-def rounded(value: float) -> float:
-    return float(f"{value:.2g}")
