@@ -11,7 +11,7 @@ from jax import lax
 from policygrad import BadInput, runtime
 from policygrad.inference import numpy_ops, onnx_ops
 from policygrad.inference.interpreter import Interpreter
-from policygrad.tracing.tracer import trace
+from policygrad.jax_to_graph.tracer import trace
 
 KEY = jax.random.key(0)
 TABLE = np.arange(24, dtype=np.float32).reshape(6, 4)

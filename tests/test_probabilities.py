@@ -11,10 +11,10 @@ from helpers import TESTS
 import policygrad
 from policygrad import BadInput, Policy
 from policygrad.inference.noise import DISCRETE_NOISE
+from policygrad.jax_to_graph.tracer import trace
 from policygrad.spaces.actions import DISCRETE, ActionSpec
 from policygrad.spaces.masks import MASK
 from policygrad.spaces.observations import VECTOR, ObservationSpec
-from policygrad.tracing.tracer import trace
 
 STORED = TESTS / "stored"
 DRAWS = 2000

@@ -15,8 +15,8 @@ import numpy as np
 from jax.extend.core import jaxprs_in_params
 
 from policygrad import runtime
+from policygrad.algorithms.around_update import learn
 from policygrad.algorithms.hyperparams import Schedules
-from policygrad.algorithms.learning import learn
 from policygrad.inference.noise import draw_noise
 from policygrad.training.planning.plan import Plan
 from policygrad.training.trainer import Trainer

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from policygrad.inference.policy import Policy
     from policygrad.integrations.recorder import Recorder
     from policygrad.integrations.sb3 import SB3Callback
-    from policygrad.training.own_loop import Reinforce
+    from policygrad.training.reinforce_for_own_loop import Reinforce
 
 # Each name is imported on first use, so that loading a policy or asking for help does not import JAX.
 _HOMES = {
@@ -37,7 +37,7 @@ _HOMES = {
     "diagnostics.check.leak": "check_policy_loss",
     "diagnostics.check.verdict": "check_gae",
     "inference.policy": "Policy",
-    "training.own_loop": "Reinforce",
+    "training.reinforce_for_own_loop": "Reinforce",
 }
 
 

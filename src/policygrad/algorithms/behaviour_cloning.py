@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from policygrad import estimators
+from policygrad.algorithms.around_update import update_normalizers, valued
 from policygrad.algorithms.base import Algorithm
-from policygrad.algorithms.learning import update_normalizers, valued
 from policygrad.algorithms.losses import DemoBatch
 from policygrad.algorithms.optimizer import adam, scan_steps
 from policygrad.algorithms.state import TrainState

@@ -14,7 +14,7 @@ from policygrad.cli import analysis, audit, experiments, policies, training, tun
 from policygrad.cli.options import CONTEXT, spell_out_switches
 from policygrad.errors import BadInput, Interrupted, PolicygradError, log, suggestion
 from policygrad.processes import collect_garbage_seldom
-from policygrad.settings.model import FOREIGN_NAMES
+from policygrad.settings.fields import FOREIGN_NAMES
 
 CLOSED_PIPE_STATUS = 141
 

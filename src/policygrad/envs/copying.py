@@ -8,7 +8,7 @@ from typing import Any
 
 from gymnasium.utils import EzPickle
 
-from policygrad.provenance.values import held_by, reachable, used_globals
+from policygrad.provenance.hash_values import held_by, reachable, used_globals
 
 
 def layers(env: Any) -> list[Any]:

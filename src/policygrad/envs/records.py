@@ -11,6 +11,7 @@ from policygrad.envs.task import Task
 from policygrad.errors import log
 from policygrad.provenance import source_files
 from policygrad.provenance.file_access import Reads, files_named, read_again
+from policygrad.provenance.hash_values import strings
 from policygrad.provenance.identity import TARGET, VERSIONS
 from policygrad.provenance.importing import import_reads
 from policygrad.provenance.source import Source
@@ -22,7 +23,6 @@ from policygrad.provenance.trust import (
     recorded_files,
     recorded_source,
 )
-from policygrad.provenance.values import strings
 from policygrad.runs import inputs
 from policygrad.runs.files import writing
 from policygrad.runs.folder import RunFolder

@@ -12,8 +12,8 @@ from policygrad.arrays import HostArrays
 from policygrad.envs.global_rng import libraries
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput, describe
+from policygrad.provenance.hash_values import GENERATORS, held_by
 from policygrad.provenance.source import Source
-from policygrad.provenance.values import GENERATORS, held_by
 from policygrad.spaces import tree
 from policygrad.spaces.actions import ActionLeaf, ContinuousLeaf, DiscreteLeaf
 from policygrad.spaces.masks import MASK

@@ -21,8 +21,8 @@ from policygrad.errors import BadInput, RunFailed, describe, import_extra
 from policygrad.experiments.trials import SeedTrial
 from policygrad.provenance import source_files
 from policygrad.provenance.file_access import Reads, files_named, matches, read_again
+from policygrad.provenance.hash_values import strings
 from policygrad.provenance.source import Source
-from policygrad.provenance.values import strings
 from policygrad.runs import inputs
 from policygrad.runs.files import read_json, write_atomically, write_json
 from policygrad.settings import Settings

@@ -16,7 +16,7 @@ from policygrad.runs.files import write_json
 from policygrad.runs.folder import RunFolder, fresh_path
 from policygrad.runs.log import MetricsLog
 from policygrad.settings import Settings
-from policygrad.settings.model import FOREIGN_NAMES
+from policygrad.settings.fields import FOREIGN_NAMES
 
 SCALARS = (
     "kl",

@@ -14,9 +14,9 @@ import gymnasium as gym
 import numpy as np
 
 from policygrad.provenance import source_files
+from policygrad.provenance.hash_values import ValueHasher
 from policygrad.provenance.importing import file_of
 from policygrad.provenance.patches import Patch, against_text, in_entry_point
-from policygrad.provenance.values import ValueHasher
 
 # Bytecode and pickles can be compared only between equal versions.
 VERSIONS = f"{sys.implementation.cache_tag} numpy-{np.__version__} gymnasium-{gym.__version__}"

@@ -16,10 +16,10 @@ from gymnasium.envs.registration import EnvSpec
 from policygrad import runtime
 from policygrad.errors import BadInput, did_you_mean
 from policygrad.provenance import source_files
+from policygrad.provenance.hash_values import held_by
 from policygrad.provenance.identity import Identity
 from policygrad.provenance.importing import file_of, forget_edited, import_member, import_place
 from policygrad.provenance.patches import Patch
-from policygrad.provenance.values import held_by
 
 _outdated: weakref.WeakKeyDictionary[Any, Path] = weakref.WeakKeyDictionary()
 """Classes and functions that the user still holds, though their file has changed."""

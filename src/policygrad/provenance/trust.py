@@ -18,9 +18,9 @@ import platformdirs
 
 from policygrad.errors import BadInput, shell
 from policygrad.provenance import source_files, static_checks
+from policygrad.provenance.hash_values import strings
 from policygrad.provenance.importing import locate_module
 from policygrad.provenance.source import Source
-from policygrad.provenance.values import strings
 
 Record = dict[str, Any]
 

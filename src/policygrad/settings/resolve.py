@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from policygrad.errors import BadInput, suggestion
+from policygrad.settings.fields import Settings, canonical, validate
 from policygrad.settings.files import read_mapping
-from policygrad.settings.model import Settings, canonical, validate
 
 PRESETS = Path(__file__).with_name("presets")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from policygrad.errors import BadInput
-from policygrad.settings.model import Settings
+from policygrad.settings.fields import Settings
 
 POLICY_GRADIENT = frozenset(
     [

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from policygrad.collect.same_network import check_same_network
 from policygrad.envs.records import environment_changed, recording, updated_record
 from policygrad.errors import BadInput, RunFailed
 from policygrad.inference.policy import Policy, Saved
@@ -19,6 +18,7 @@ from policygrad.runs.files import Damaged, read_tensors, write_json
 from policygrad.runs.folder import RUNS, RunFolder, fresh_path
 from policygrad.runs.log import Callback
 from policygrad.settings import canonical
+from policygrad.to_policy.check_network_unchanged import check_same_network
 from policygrad.training.auditing import audit_runs
 from policygrad.training.loop import run_to_end
 from policygrad.training.planning.plan import Plan

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from policygrad.collect.parity import check_trained
 from policygrad.errors import (
     BadInput,
     EnvironmentFault,
@@ -18,6 +17,7 @@ from policygrad.errors import (
 )
 from policygrad.evaluation.controller import ControllerFault
 from policygrad.runs.files import WriteFailed
+from policygrad.to_policy.check_against_jax import check_trained
 from policygrad.training.auditing import audit_steps
 from policygrad.training.checkpointing.progress import Attempt
 from policygrad.training.planning.decisions import latest

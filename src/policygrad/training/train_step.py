@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from policygrad.algorithms.around_update import Learned, learn
 from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.buffers.replay import Transitions
 from policygrad.algorithms.hyperparams import Hyperparams, Schedules
-from policygrad.algorithms.learning import Learned, learn
 from policygrad.algorithms.state import TrainState
 from policygrad.arrays import Array, Arrays
 from policygrad.collect.compiled import CompiledState, collect, has_no_legal_action, seeds_shape

@@ -9,7 +9,6 @@ import numpy as np
 
 from policygrad.algorithms.buffers.hindsight import HindsightReplay
 from policygrad.algorithms.buffers.replay import Replay
-from policygrad.collect.acting import as_policy
 from policygrad.collect.compiled import CompiledRunner
 from policygrad.collect.host import HostRunner
 from policygrad.collect.runner import Runner
@@ -22,11 +21,12 @@ from policygrad.runs.log import Callback, MetricsLog
 from policygrad.runs.policies import made_with
 from policygrad.settings import Decision
 from policygrad.spaces.masks import MASK
+from policygrad.to_policy.convert import as_policy
 from policygrad.training import seeding
 from policygrad.training.callbacks import Training, bound
 from policygrad.training.checkpointing.progress import Attempt, Progress
 from policygrad.training.checkpointing.replay_store import ReplayStore
-from policygrad.training.checkpointing.saver import Saver
+from policygrad.training.checkpointing.save_schedule import Saver
 from policygrad.training.planning.plan import Plan
 from policygrad.training.replay import open_replay
 from policygrad.training.scoring.best_policy import Best, Evaluation, Selector

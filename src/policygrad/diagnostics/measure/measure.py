@@ -46,11 +46,11 @@ def measure_run(
     trust_theory: bool = True,
 ) -> dict[str, Any]:
     from policygrad.algorithms.building import build_algorithm
-    from policygrad.collect.same_network import check_same_network
-    from policygrad.diagnostics.measure.frozen import FrozenRun
+    from policygrad.diagnostics.measure.frozen_policy import FrozenRun
     from policygrad.evaluation.stored import open_stored
     from policygrad.provenance.named_code import recorded_code
     from policygrad.provenance.source import Source
+    from policygrad.to_policy.check_network_unchanged import check_same_network
 
     _check(episodes, batch_episodes)
     settings, saved = run.settings, read_policy(run.path, step=step)

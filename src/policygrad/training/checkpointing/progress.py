@@ -9,12 +9,12 @@ import numpy as np
 from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.state import TrainState
 from policygrad.arrays import Arrays, HostArrays
-from policygrad.collect.acting import agent_from, named_weights
 from policygrad.errors import BadInput
 from policygrad.inference.policy import Saved, named_under
 from policygrad.metrics.episodes import EpisodeTracker, Tally
 from policygrad.settings import Decision
 from policygrad.spaces.masks import MASK
+from policygrad.to_policy.convert import agent_from, named_weights
 from policygrad.training.scoring.best_policy import Best, EvaluationSchedule
 
 

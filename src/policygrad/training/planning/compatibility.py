@@ -1,7 +1,6 @@
 """Whether an algorithm, a task, a back end, an evaluation environment and an earlier run go together."""
 
 from policygrad.algorithms import Algorithm
-from policygrad.collect.same_network import check_same_network
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput, suggestion
 from policygrad.inference.policy import Policy
@@ -11,6 +10,7 @@ from policygrad.runs.policies import POLICY_SHAPE, made_with
 from policygrad.settings import Settings
 from policygrad.spaces import images
 from policygrad.spaces.actions import CONTINUOUS, DISCRETE
+from policygrad.to_policy.check_network_unchanged import check_same_network
 from policygrad.training.starting import warm_start
 
 

@@ -8,7 +8,7 @@ from policygrad.runs.folder import RunFolder
 from policygrad.settings import Decision, Settings, Traits
 from policygrad.spaces import images
 from policygrad.spaces.observations import ImageLeaf
-from policygrad.training.planning.defaults import wanted_workers
+from policygrad.training.planning.task_defaults import wanted_workers
 
 
 def inherited(names: Iterable[str], before: Settings, after: Settings) -> list[Decision]:

@@ -9,7 +9,6 @@ from typing import Any
 
 from policygrad.algorithms import Algorithm
 from policygrad.algorithms.building import algorithm_class, build_algorithm, own_settings, traits_of
-from policygrad.collect.parity import check_new_network
 from policygrad.envs.records import is_recorded, open_recorded, record_task
 from policygrad.envs.task import Task
 from policygrad.errors import BadInput, import_extra, log, shell
@@ -21,7 +20,8 @@ from policygrad.provenance.trust import check_arguments, record_address
 from policygrad.runs.folder import RunFolder, is_run
 from policygrad.runs.policies import POLICY_SHAPE
 from policygrad.settings import Decision, Settings, canonical, read_config, resolve, with_rates_as_given
-from policygrad.training.planning import compatibility, decisions, defaults
+from policygrad.to_policy.check_against_jax import check_new_network
+from policygrad.training.planning import compatibility, decisions, task_defaults
 from policygrad.training.planning.limits import check_limits
 from policygrad.training.starting import first_agent
 
@@ -86,7 +86,7 @@ class Plan:
             inherited, network = _inherited(earlier, resolved.chosen)
             settings, code = settings.changed(**inherited), code | network
         task = Task.open(source, settings)
-        settings, fitted = defaults.completed(task, kind, resolved, settings, inherited)
+        settings, fitted = task_defaults.completed(task, kind, resolved, settings, inherited)
         fitted += decisions.inherited(inherited, resolved.settings, settings)
         if resolved.preset == source.name != preset:
             fitted.insert(0, Decision("preset", resolved.preset, "that is the environment's id"))
@@ -185,7 +185,7 @@ class Plan:
             earlier = first_agent.find_policy(settings.start_from) if "start_from" in changes else self.earlier
         task = Task.open(self.task.source, settings)
         before, after = (self.task, type(self.algorithm)), (task, _class_of(settings.algo, code))
-        moved, fitted = defaults.following(changes, self.settings, self.chosen, self.preset, before, after)
+        moved, fitted = task_defaults.following(changes, self.settings, self.chosen, self.preset, before, after)
         fixed = {*changes, "algo_args", *(POLICY_SHAPE if earlier else ())}
         settings = settings.changed(**{name: x for name, x in moved.items() if name not in fixed})
         plan = Plan.checked(task, settings, self.preset, code, changes, earlier, fitted)

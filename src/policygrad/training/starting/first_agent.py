@@ -12,7 +12,6 @@ import numpy as np
 from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.state import TrainState
 from policygrad.arrays import Array
-from policygrad.collect.acting import agent_from, named_weights
 from policygrad.compilation.program import Program
 from policygrad.errors import BadInput, suggestion
 from policygrad.inference.policy import Policy
@@ -22,6 +21,7 @@ from policygrad.runs.files import Damaged, read_tensors, write_tensors
 from policygrad.runs.folder import RunFolder, is_run
 from policygrad.runs.policies import policy_of
 from policygrad.settings import Settings
+from policygrad.to_policy.convert import agent_from, named_weights
 from policygrad.training import seeding
 from policygrad.training.starting import warm_start
 

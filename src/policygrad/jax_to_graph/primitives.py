@@ -14,7 +14,7 @@ from jax.lax import GatherDimensionNumbers
 from jax.lax import GatherScatterMode as Mode
 
 from policygrad.inference.graph import BATCH
-from policygrad.tracing.builder import Builder, Shape, Unsupported, Value, plain, stored_type
+from policygrad.jax_to_graph.builder import Builder, Shape, Unsupported, Value, plain, stored_type
 
 INDEX, FLOAT = np.dtype(np.int32), np.dtype(np.float32)
 

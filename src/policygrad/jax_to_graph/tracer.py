@@ -12,9 +12,9 @@ from jax.extend import core
 from policygrad.arrays import Arrays, HostArrays
 from policygrad.errors import BadInput
 from policygrad.inference.graph import Graph
-from policygrad.tracing.builder import Builder, Unsupported, Value
-from policygrad.tracing.elementwise import ELEMENTWISE
-from policygrad.tracing.primitives import INDEX, LOWERINGS, stack, unstack
+from policygrad.jax_to_graph.builder import Builder, Unsupported, Value
+from policygrad.jax_to_graph.elementwise import ELEMENTWISE
+from policygrad.jax_to_graph.primitives import INDEX, LOWERINGS, stack, unstack
 
 # Calls, whose inner function is traced in place. The value is the parameter that holds it.
 CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "checkpoint": "jaxpr", "remat2": "jaxpr"}

@@ -11,7 +11,6 @@ from jax.flatten_util import ravel_pytree
 from policygrad import estimators
 from policygrad.algorithms.base import Algorithm
 from policygrad.arrays import Array, Arrays
-from policygrad.collect.acting import agent_from
 from policygrad.collect.host import HostRunner
 from policygrad.compilation.program import Program
 from policygrad.envs.vector import VectorEnv
@@ -20,6 +19,7 @@ from policygrad.inference.policy import Policy
 from policygrad.networks.actor_critic import Agent
 from policygrad.rollout import Rollout
 from policygrad.settings import Settings
+from policygrad.to_policy.convert import agent_from
 
 CHUNK = 128
 MAX_SIZE = 32_768

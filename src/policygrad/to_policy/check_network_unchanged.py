@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 
 from policygrad.algorithms.base import Algorithm
-from policygrad.collect.acting import policy_graph
 from policygrad.errors import BadInput
 from policygrad.inference.policy import Policy
 from policygrad.settings import Settings
+from policygrad.to_policy.convert import policy_graph
 
 
 def check_same_network(stored: Policy, algorithm: Algorithm, settings: Settings) -> None:

@@ -5,7 +5,6 @@ import numpy as np
 from policygrad import runtime
 from policygrad.algorithms.base import Algorithm
 from policygrad.arrays import Arrays, HostArrays
-from policygrad.collect.acting import agent_from, as_policy, named_weights, policy_outputs
 from policygrad.compilation.program import Program
 from policygrad.errors import BadInput, RunFailed, describe
 from policygrad.inference.graph import Graph
@@ -15,6 +14,7 @@ from policygrad.inference.numpy_ops import OPS
 from policygrad.inference.policy import Policy
 from policygrad.networks.encoders import UserEncoder
 from policygrad.spaces.observations import CategoricalLeaf, ObservationSpec
+from policygrad.to_policy.convert import agent_from, as_policy, named_weights, policy_outputs
 
 FEATURES = "features"
 MOST_ROWS, FEWEST_ROWS, MOST_VALUES = 128, 8, 2**18

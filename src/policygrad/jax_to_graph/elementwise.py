@@ -12,7 +12,7 @@ import numpy as np
 from jax.lax import RoundingMethod
 
 from policygrad.inference.graph import Graph
-from policygrad.tracing.builder import Unsupported, stored_type
+from policygrad.jax_to_graph.builder import Unsupported, stored_type
 
 ZERO, HALF, ONE, LOG_2, INFINITY = (np.array(x, np.float32) for x in (0, 0.5, 1, math.log(2), np.inf))
 

@@ -9,7 +9,7 @@ from policygrad.algorithms import REINFORCE
 from policygrad.algorithms.building import build_algorithm
 from policygrad.algorithms.hyperparams import Schedules
 from policygrad.arrays import HostArrays
-from policygrad.collect.acting import EXTRA, HostActing, as_policy
+from policygrad.collect.acting import EXTRA, HostActing
 from policygrad.collect.host import padded_length
 from policygrad.errors import BadInput, RunFailed
 from policygrad.inference.noise import draw_noise
@@ -19,6 +19,7 @@ from policygrad.runs.policies import made_with
 from policygrad.settings import resolve
 from policygrad.spaces.actions import CONTINUOUS, DISCRETE, ActionSpec
 from policygrad.spaces.observations import VECTOR, ObservationSpec, centred
+from policygrad.to_policy.convert import as_policy
 from policygrad.training import seeding
 from policygrad.training.starting import first_agent
 from policygrad.training.train_step import RunConstants, counters_for
