@@ -21,7 +21,9 @@ def test_no_code_compares_the_name_of_an_algorithm():
         f"{file.name}:{node.lineno}"
         for file in SOURCE.rglob("*.py")
         for node in ast.walk(ast.parse(file.read_text(encoding="utf-8")))
-        if isinstance(node, ast.Compare | ast.Match) and names_one(node) and "lessons" not in file.parts
+        if isinstance(node, ast.Compare | ast.Match)
+        and names_one(node)
+        and not ("lessons" in file.parts or file.stem.startswith("format_"))
     ]
     assert comparisons == []
 

@@ -19,7 +19,7 @@ from policygrad.runs.history import MAX_ROWS, History
 
 def test_the_folder(cartpole):
     info, rows = json.loads((cartpole.path / "run.json").read_text()), metrics(cartpole.path)
-    assert (info["format"], info["preset"], info["backend"]) == (3, "CartPole-v1", "compiled")
+    assert (info["format"], info["preset"], info["backend"]) == (4, "CartPole-v1", "compiled")
     assert info["versions"]["jax"]
     assert json.loads((cartpole.path / "settings.json").read_text())["seed"] == 11
     assert [row["update"] for row in rows] == list(range(1, len(rows) + 1))
@@ -101,7 +101,7 @@ def test_a_long_history_is_averaged_in_bounded_memory():
 
 def test_a_later_format_is_refused(cartpole):
     shutil.copytree(cartpole.path, "run")
-    Path("run/run.json").write_text(Path("run/run.json").read_text().replace('"format": 3', '"format": 99'))
+    Path("run/run.json").write_text(Path("run/run.json").read_text().replace('"format": 4', '"format": 99'))
     with pytest.raises(BadInput, match="Upgrade"):
         policygrad.load("run")
 

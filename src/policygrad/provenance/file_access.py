@@ -150,10 +150,12 @@ class Reads:
 
 
 def watched(method: Method) -> Method:
-    """For a method that calls the environment of `self.task`."""
+    """For a method that calls the environment of `self.task`. It costs least inside `with task.reads`."""
 
     @functools.wraps(method)
     def call(self: Any, *arguments: Any, **named: Any) -> Any:
+        if (watching := _open[threading.get_ident()]) and watching[-1][0] is self.task.reads:
+            return method(self, *arguments, **named)
         with self.task.reads:
             return method(self, *arguments, **named)
 

@@ -123,10 +123,9 @@ def train_steps(setup: Setup, carry: Carry, constants: RunConstants, packed: Arr
 
     zero = jnp.zeros((), jnp.int32)
     _, report, examples = jax.eval_shape(one_update, carry, zero, zero)
-    reports = jax.tree.map(lambda like: jnp.zeros((MOST_UPDATES, *like.shape), like.dtype), report)
-    return jax.lax.while_loop(goes_on, body, _Loop(zero, zero, carry, reports, jax.tree.map(jnp.zeros_like, examples)))[
-        2:
-    ]
+    reports = jax.tree.map(lambda like: np.zeros((MOST_UPDATES, *like.shape), like.dtype), report)
+    examples = jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), examples)
+    return jax.lax.while_loop(goes_on, body, _Loop(zero, zero, carry, reports, examples))[2:]
 
 
 def train_seeds(setup: Setup, carries: Carry, constants: RunConstants, packed: Array) -> tuple[Carry, Report, Arrays]:

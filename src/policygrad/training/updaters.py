@@ -1,5 +1,6 @@
 """The two ways of making updates: all on the device, many in a call, or one at a time through the host."""
 
+import dataclasses
 import time
 from collections.abc import Callable
 from typing import NoReturn, Protocol
@@ -10,6 +11,8 @@ import numpy as np
 from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.buffers.replay import Replay, Transitions
 from policygrad.algorithms.hyperparams import Schedules
+from policygrad.algorithms.parts.novelty import Novelty
+from policygrad.algorithms.parts.novelty_schedule import is_over
 from policygrad.algorithms.state import TrainState
 from policygrad.arrays import Array, Arrays
 from policygrad.collect.compiled import CompiledRunner
@@ -107,7 +110,8 @@ class HostUpdater:
         constants, rng = self._constants.of(progress), seeding.generator(settings, seeding.UPDATE, progress.updates)
         hyper = jax.tree.map(np.asarray, constants.schedules).at(np.float32(progress.steps))
         noise = algorithm.noise(rng, settings.rollout_steps, settings.num_envs, hyper)
-        rollout, env_state, tally = runner.collect(progress.state.agent, progress.env_state, noise, rng)
+        with plan.task.reads:
+            rollout, env_state, tally = runner.collect(progress.state.agent, progress.env_state, noise, rng)
         runner.check(rollout, progress.steps)
         replayed = None
         if self._replay:
@@ -133,6 +137,7 @@ class Learner:
     """`learn_step`, compiled for each shape of rollout that it meets."""
 
     def __init__(self, algorithm: Algorithm) -> None:
+        self._algorithm, self._has_begun = algorithm, False
         self.program = Program(train_step.learn_step, algorithm)
 
     def learn(
@@ -143,6 +148,12 @@ class Learner:
         constants: RunConstants,
         counters: Array,
     ) -> tuple[TrainState, dict[str, float | None], Array]:
+        if not self._has_begun and Novelty() in self._algorithm.parts and is_over(state.own["search"], rollout.rewards):
+            # Most runs never search, and that part takes a quarter of the time to compile.
+            parts = tuple(part for part in self._algorithm.parts if part != Novelty())
+            self.program = Program(train_step.learn_step, dataclasses.replace(self._algorithm, parts=parts))
+            state = state.with_own(search=np.zeros_like(state.own["search"]))
+        self._has_begun = True
         rollout = rollout._replace(rewards=np.asarray(rollout.rewards, np.float32))
         slots = len(next(iter(rollout.final_inputs.values())))
         variant = len(rollout.rewards), slots, MASK in rollout.inputs, replayed and MASK in replayed.inputs

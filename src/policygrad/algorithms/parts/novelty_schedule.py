@@ -32,6 +32,12 @@ def begun() -> np.ndarray:
     return np.array([1, np.inf], np.float32)
 
 
+def is_over(search: Array, rewards: Array) -> bool:
+    """What the host can tell without `after`: a positive reward in the first batch means that there is no search."""
+    strength, first_penalty = np.asarray(search)
+    return bool(strength == 0 or (np.isinf(first_penalty) and rewards.max() > 0))
+
+
 def after(earlier: NoveltySearch, rollout: Rollout, actions: ActionSpec) -> NoveltySearch:
     """The search after one more batch, whose rewards are in the environment's units."""
     rewards, terminated, best = rollout.rewards.ravel(), rollout.terminated & rollout.valid, rollout.rewards.max()
