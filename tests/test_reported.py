@@ -229,7 +229,7 @@ class Homing(policygrad.JaxEnv):
 def test_a_changed_jax_environment_runs_as_it_is_now():
     env, returns = Homing(), []
     for env.wage in (1.0, 3.0):
-        run = policygrad.train(env, steps=2048)
+        run = policygrad.train(env, steps=2048, algo="a2c", rollout_steps=128, hidden=[])
         returns.append((metrics(run.path)[1]["return"], run.evaluation["greedy"]))
     assert returns == [(5, 5), (15, 15)]
     assert policygrad.resume(run, env=env, steps=3072).resumed_from == 2048
@@ -243,7 +243,7 @@ jax.config.update("jax_enable_x64", True)
 sys.path.append({str(CASES.parent)!r})
 import policygrad
 from own_envs import Target
-runs = [policygrad.train(env, steps=1024, eval_episodes=2, **more) for env, more in
+runs = [policygrad.train(env, steps=1024, eval_episodes=2, hidden=8, **more) for env, more in
         [(Target, {{}}), (Target, {{"backend": "gymnasium"}}), ("CartPole-v1", {{"algo": "dqn"}})]]
 policygrad.resume(runs[0], steps=2048), policygrad.export(runs[0]), policygrad.measure(runs[0], 8)
 print(jax.numpy.zeros(1).dtype)"""
