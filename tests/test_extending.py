@@ -84,6 +84,7 @@ def test_a_subclass_keeps_its_parents_state():
         ({"algo": f"{TOY}:frozen_critic"}, "is no algorithm"),
         ({"algo": f"{TOY}:Unfinished"}, "has no method update"),
         ({"algo": f"{TOY}:Branches"}, r"Branches cannot be compiled \(toy_algorithm.py, line \d+\): TracerBool"),
+        ({"algo": f"{TOY}:Halves"}, "beta must keep the shape and the type"),
         ({"algo": f"{TOY}:Untyped"}, "as in epochs: int = 1"),
         ({"algo": f"{TOY}:WrongHook"}, "never calls WrongHook's policy_loss. Override one of: td_targets"),
         ({"algo": ALGO, "threshold": 1}, "give it in algo_args"),

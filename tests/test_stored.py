@@ -1,4 +1,4 @@
-"""Runs that the released formats stored open whole: they act, value, export and resume as they did."""
+"""Runs that earlier formats stored open whole: they act, value, export and resume as they did."""
 
 import json
 import shutil
@@ -127,6 +127,13 @@ def test_a_table_that_format_2_took_for_a_picture_stays_one():
         assert [leaf.name for leaf in plan.task.observations.images] == ["table"]
     run = RunFolder(shutil.copytree(STORED / "format-2/table", "run"))
     assert policygrad.evaluate("run")["greedy"] == pytest.approx(run.summary["evaluation"]["greedy"])
+
+
+def test_a2c_of_format_3_keeps_its_open_episodes_and_does_not_begin_to_search():
+    run, (tensors, _) = RunFolder(STORED / "format-3/a2c-gru"), latest_checkpoint(STORED / "format-3/a2c-gru")
+    assert run.settings.novelty_coef == 0
+    # CartPole pays 1 a step.
+    assert tensors["envs/episodes/returns"].tolist() == tensors["envs/env/episode_steps"].tolist() != [0, 0]
 
 
 def test_the_settings_of_format_2_start_no_workers_as_a_config():

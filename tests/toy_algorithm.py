@@ -5,7 +5,7 @@ from typing import Annotated
 import optax
 from pydantic import Field
 
-from policygrad.algorithms import DQN, PPO, Algorithm, Batch, losses
+from policygrad.algorithms import A2C, DQN, PPO, Algorithm, Batch, losses
 
 
 class SelfImitation(Algorithm):
@@ -39,6 +39,14 @@ class Knobs(PPO):
     clip: bool = False
     given: float = 0.5
     count: int = 3
+
+
+class Halves(A2C):
+    def own_state(self, agent):
+        return {"beta": 1}
+
+    def update(self, state, experience, key, hyper):
+        return state.with_own(beta=state.own["beta"] / 2), experience.rewards, {}
 
 
 class Untyped(PPO):

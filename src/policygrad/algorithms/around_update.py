@@ -10,7 +10,7 @@ from policygrad import estimators
 from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.buffers.replay import Transitions
 from policygrad.algorithms.hyperparams import Hyperparams
-from policygrad.algorithms.state import Experience, TrainState
+from policygrad.algorithms.state import Experience, TrainState, Update
 from policygrad.arrays import Array, Arrays
 from policygrad.networks import normalizer
 from policygrad.networks.actor_critic import Agent
@@ -40,10 +40,7 @@ def learn(
     for part in algorithm.parts:
         state, experience, hyper = part.before_update(algorithm.network, state, experience, hyper)
 
-    update = algorithm.update(state, experience, key, hyper)
-    if not (type(update) is tuple and len(update) == 3):
-        raise TypeError("update must return the state, the advantages and a dict of metrics")
-    state, advantages, metrics = update
+    state, advantages, metrics = _checked(algorithm.update(state, experience, key, hyper), state)
 
     before, after = (algorithm.network.by_group(agent.params) for agent in (behaviour, state.agent))
     change = jnp.sqrt(jnp.mean((ravel_pytree(after["actor"])[0] - ravel_pytree(before["actor"])[0]) ** 2))
@@ -79,6 +76,16 @@ def valued(algorithm: Algorithm, agent: Agent, rollout: Rollout) -> Experience:
     values = algorithm.values(agent, all_flat(rollout.inputs)).reshape(rollout.rewards.shape)
     next_values = rollout.following(values, algorithm.values(agent, rollout.final_inputs), jnp)
     return Experience(rollout, rollout.rewards / scale, values, next_values, scale, behaviour=agent)
+
+
+def _checked(update: Update, before: TrainState) -> Update:
+    """For a user's algorithm. JAX would notice these slips later, far from their cause."""
+    if not (type(update) is tuple and len(update) == 3):
+        raise TypeError("update must return the state, the advantages and a dict of metrics")
+    old, new = (jax.tree.map(lambda x: (jnp.shape(x), jnp.result_type(x)), state.own) for state in (before, update[0]))
+    for name in sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name)):
+        raise TypeError(f"{name} must keep the shape and the type that own_state gives it, such as 0.0 for a float")
+    return update
 
 
 def _in_use(algorithm: Algorithm, hyper: Hyperparams) -> Arrays:

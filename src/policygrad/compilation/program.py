@@ -35,7 +35,7 @@ class Program:
         return self._variants[variant](*arguments)
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=48)
 def _compile(
     function: Callable[..., Any],
     static: tuple[Hashable, ...],

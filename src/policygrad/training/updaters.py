@@ -118,10 +118,8 @@ class HostUpdater:
             self._replay.add(rollout, progress.steps)
             replayed = self._replay.sample(rng)
 
-        state, counters = (
-            _starting_state(plan, progress, lambda: rollout),
-            counters_for(progress.updates, progress.steps),
-        )
+        state = _starting_state(plan, progress, lambda: rollout)
+        counters = counters_for(progress.updates, progress.steps)
         state, metrics, series = self._learner.learn(state, rollout, replayed, constants, counters)
         if not metrics.pop("finite"):
             raise _not_finite(plan, progress)
@@ -173,14 +171,12 @@ class Pace:
 
 def records_of(reports: Report) -> list[UpdateRecord]:
     """Of the updates that were made."""
-    rows, tree = jax.tree.flatten(reports)
-    made = (
-        jax.tree.unflatten(tree, [row[update] for row in rows]) for update in range(np.count_nonzero(reports.steps))
-    )
-    return [
-        UpdateRecord(int(each.steps), _named(each.metrics) | each.batch.to_metrics(), each.episodes.to_tally())
-        for each in made
-    ]
+    (columns, tree), records = jax.tree.flatten(reports), []
+    for update in range(np.count_nonzero(reports.steps)):
+        report = jax.tree.unflatten(tree, [column[update] for column in columns])
+        metrics = _named(report.metrics) | report.batch.to_metrics()
+        records.append(UpdateRecord(int(report.steps), metrics, report.episodes.to_tally()))
+    return records
 
 
 class _Constants:

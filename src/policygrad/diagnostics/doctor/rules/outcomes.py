@@ -84,6 +84,8 @@ def no_better_than_random(run: RunStats) -> Symptom | None:
     start = "a random policy" if "evaluation" in run.summary else "its first episodes"
     evidence = f"It scores {scores['random'] + run.gain:,.4g}, against {scores['random']:,.4g} for {start}."
     if not run.flat_at_chance:
+        if run.gain > 0 and "evaluation" in run.summary and scores["episodes"] == 1:
+            return None  # one episode is no evidence against it either
         return Symptom(f"{evidence} The run was too short to show a trend.", more_steps(run, 4), faint=True)
     is_fully_observed = "hidden_state" in run.audit.get("checked", ()) or run.audit.get("stock")
     return Symptom(
