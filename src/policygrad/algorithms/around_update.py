@@ -1,5 +1,6 @@
 """What happens around every algorithm's `update`: normalise, value the rollout, apply the parts, and report."""
 
+import contextlib
 from typing import NamedTuple
 
 import jax
@@ -12,10 +13,13 @@ from policygrad.algorithms.buffers.replay import Transitions
 from policygrad.algorithms.hyperparams import Hyperparams
 from policygrad.algorithms.state import Experience, TrainState, Update
 from policygrad.arrays import Array, Arrays
+from policygrad.errors import blamed_on_user
 from policygrad.networks import normalizer
 from policygrad.networks.actor_critic import Agent
 from policygrad.networks.normalizer import RETURNS
 from policygrad.rollout import Rollout, all_flat, flat
+
+USUAL_CURE = "Use jnp.where for an if on arrays, self.NAME for its own settings, and hyper[NAME] for the common ones."
 
 
 class Learned(NamedTuple):
@@ -40,7 +44,9 @@ def learn(
     for part in algorithm.parts:
         state, experience, hyper = part.before_update(algorithm.network, state, experience, hyper)
 
-    state, advantages, metrics = _checked(algorithm.update(state, experience, key, hyper), state)
+    blame = blamed_on_user(f"The update of {type(algorithm).__name__} cannot be compiled", USUAL_CURE)
+    with blame if algorithm.identity else contextlib.nullcontext():
+        state, advantages, metrics = _checked(algorithm.update(state, experience, key, hyper), state)
 
     before, after = (algorithm.network.by_group(agent.params) for agent in (behaviour, state.agent))
     change = jnp.sqrt(jnp.mean((ravel_pytree(after["actor"])[0] - ravel_pytree(before["actor"])[0]) ** 2))

@@ -9,10 +9,10 @@ from typing import Any
 from policygrad.diagnostics.doctor.finding import Finding
 from policygrad.errors import log
 from policygrad.runs.folder import RunFolder
-from policygrad.runs.scores import leading_figures
+from policygrad.runs.scores import leading_info_names
 from policygrad.settings.decisions import in_words
 
-BAR_WIDTH, SHOWN_FIGURES = 30, 2
+BAR_WIDTH, SHOWN_INFO = 30, 2
 
 
 def is_watched() -> bool:
@@ -79,8 +79,8 @@ def training_bar(run: RunFolder, wanted: bool) -> Iterator[tuple[Callable[..., N
 
     def show_update(row: dict[str, Any]) -> None:
         latest.update((name, value) for name, value in row.items() if value is not None)  # no row has them all
-        names = leading_figures([name[5:] for name in latest if name.startswith("info/")], settings.best_by)
-        shown = labels | {f"info/{name}": name for name in names[:SHOWN_FIGURES]}
+        names = leading_info_names([name[5:] for name in latest if name.startswith("info/")], settings.best_by)
+        shown = labels | {f"info/{name}": name for name in names[:SHOWN_INFO]}
         remark = ", ".join(f"{label} {latest[name]:,.4g}" for name, label in shown.items() if name in latest)
         advance(row["steps"], settings.steps, remark)
 

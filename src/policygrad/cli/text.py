@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from policygrad.experiments.compare import in_words
-from policygrad.runs.scores import POLICIES, lead, leading_figures, number, score, verdict, with_interval
+from policygrad.runs.scores import POLICIES, lead, leading_info_names, number, score, verdict, with_interval
 
 MAX_INFO_METRICS = 6
 
@@ -22,16 +22,16 @@ def scores(evaluation: dict[str, Any], where: str = "", best_by: str = "return")
     if arguments := evaluation.get("env_args"):
         lines.append(f"  with {', '.join(f'{name}={value!r:.60}' for name, value in arguments.items())}")
     info_metrics, by_chance = evaluation.get("info", {}), evaluation.get("random_info", {})
-    if names := leading_figures(info_metrics, best_by):
+    if names := leading_info_names(info_metrics, best_by):
         shown = [
             f"{name} {number(info_metrics[name])} ({number(by_chance.get(name))})" for name in names[:MAX_INFO_METRICS]
         ]
         more = f", and {len(names) - MAX_INFO_METRICS} more in --json" * (len(names) > MAX_INFO_METRICS)
         lines.append(f"  info, greedy (random): {', '.join(shown)}{more}")
     if "controller" in evaluation:
-        its_figures = figures_in_brief(evaluation["controller_info"], best_by)
+        its_info = info_in_brief(evaluation["controller_info"], best_by)
         lines.append(
-            f"  controller {score(evaluation, 'controller')}{its_figures}. "
+            f"  controller {score(evaluation, 'controller')}{its_info}. "
             f"Greedy minus controller: {lead(evaluation)}, so {verdict(evaluation)}."
         )
     if evaluation["cut_episodes"]:
@@ -42,8 +42,8 @@ def scores(evaluation: dict[str, Any], where: str = "", best_by: str = "return")
     return "\n".join(lines)
 
 
-def figures_in_brief(info_metrics: dict[str, float], best_by: str) -> str:
-    shown = [f"{name} {number(info_metrics[name])}" for name in leading_figures(info_metrics, best_by)[:3]]
+def info_in_brief(info_metrics: dict[str, float], best_by: str) -> str:
+    shown = [f"{name} {number(info_metrics[name])}" for name in leading_info_names(info_metrics, best_by)[:3]]
     return f" ({', '.join(shown)})" if shown else ""
 
 

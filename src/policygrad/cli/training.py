@@ -11,7 +11,7 @@ from policygrad.api.progress import is_watched
 from policygrad.cli import options, text
 from policygrad.errors import BadInput, shell
 from policygrad.runs.folder import RunFolder, is_run
-from policygrad.runs.scores import POLICIES, lead, leading_figures, score
+from policygrad.runs.scores import POLICIES, lead, leading_info_names, score
 from policygrad.settings.decisions import in_words
 
 
@@ -56,7 +56,7 @@ def _seeds_table(runs: list[dict[str, Any]]) -> str:
         row |= {f"{prefix}minus controller": lead(choosing)} if "controller" in choosing else {}
         info_metrics = choosing.get("info", {})
         row |= {
-            f"{prefix}info/{name}": info_metrics[name] for name in leading_figures(info_metrics, run["best_by"])[:2]
+            f"{prefix}info/{name}": info_metrics[name] for name in leading_info_names(info_metrics, run["best_by"])[:2]
         }
         rows.append({"seed": run["seed"]} | row)
     header = list(dict.fromkeys(name for row in rows for name in row))
@@ -68,7 +68,7 @@ def _scores(result: dict[str, Any]) -> list[str]:
     lines = [text.scores(result[key], where, result["best_by"]) for key, where in places.items() if key in result]
     choosing = result.get("held_out", result["evaluation"])
     if choosing.get("best_step", result["steps"]) != result["steps"]:
-        info_metrics = text.figures_in_brief(choosing.get("best_info", {}), result["best_by"])
+        info_metrics = text.info_in_brief(choosing.get("best_info", {}), result["best_by"])
         against = f", and minus the controller {lead(choosing, 'best_')}" if "controller" in choosing else ""
         lines.append(
             f"The best policy by {result['best_by']} (--best) is that of step {choosing['best_step']:,}. On the same "

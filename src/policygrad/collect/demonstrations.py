@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from policygrad.arrays import HostArrays
-from policygrad.envs.vector import EpisodeEnd, TimeStep, VectorEnv, acting_copies
+from policygrad.envs.vector import EpisodeEnd, TimeStep, VectorEnv, acting_envs
 from policygrad.evaluation.controller import Controller
 from policygrad.spaces.actions import CONTINUOUS, DISCRETE, ContinuousLeaf
 from policygrad.spaces.masks import MASK
@@ -78,7 +78,7 @@ class Demonstrator:
     def _step(self) -> None:
         envs, observations = self._envs, self._observations
         active = range(envs.num_envs) if envs.steps_together else [self._turn]
-        for env in sorted({*active} & {*acting_copies(envs)} - self._rules.keys()):
+        for env in sorted({*active} & {*acting_envs(envs)} - self._rules.keys()):
             self._rules[env], self._open[env] = self._controller.begin(), []
         wanted, seen = self._idle(), {env: _row(observations, env) for env in self._open}
         for env, moves in self._open.items():

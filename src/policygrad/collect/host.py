@@ -11,7 +11,7 @@ from policygrad.arrays import Arrays, HostArrays
 from policygrad.collect.acting import EXTRA, HostActing
 from policygrad.collect.recording import Recording
 from policygrad.collect.runner import Collected
-from policygrad.envs.vector import VectorEnv, acting_copies
+from policygrad.envs.vector import VectorEnv, acting_envs
 from policygrad.inference.noise import Noise
 from policygrad.metrics.episodes import EpisodeCounter, InfoMetrics
 from policygrad.networks.actor_critic import Agent
@@ -81,7 +81,7 @@ class HostRunner:
             record.outputs.append(outputs)
             if may_reset_late:
                 record.valid[time] = False
-                record.valid[time, acting_copies(self._envs)] = True
+                record.valid[time, acting_envs(self._envs)] = True
             actions, started = members(outputs), perf_counter()
             observations, record.rewards[time], ends = step(actions, active)
             self.env_seconds += perf_counter() - started

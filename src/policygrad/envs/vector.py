@@ -39,12 +39,12 @@ class VectorEnv(Protocol):
     def step(self, actions: Sequence[Any], active: Sequence[int]) -> TimeStep:
         """Step the active copies, each by its entry of `actions`, and reset those whose episode ends.
 
-        Copies that step together may be reset only at their next step. To play on past an end, ask `acting_copies`.
+        Copies that step together may be reset only at their next step. To play on past an end, ask `acting_envs`.
         """
 
     def close(self) -> None: ...
 
 
-def acting_copies(envs: VectorEnv) -> list[int]:
+def acting_envs(envs: VectorEnv) -> list[int]:
     """All but those that spend their next step on a reset."""
     return np.flatnonzero(~getattr(envs, "resetting", np.zeros(envs.num_envs, bool))).tolist()

@@ -9,7 +9,7 @@ import numpy as np
 
 from policygrad import stats
 from policygrad.arrays import HostArrays
-from policygrad.envs.vector import VectorEnv, acting_copies
+from policygrad.envs.vector import VectorEnv, acting_envs
 from policygrad.errors import EnvironmentFault
 from policygrad.evaluation.controller import Controller, ControllerFault
 from policygrad.inference.policy import Policy
@@ -101,7 +101,7 @@ def play_controller(
             if at_once == 1:
                 return [rules[0](observations, 0)] * num_envs
             actions = list(any_legal(observations))
-            for env in acting_copies(envs):
+            for env in acting_envs(envs):
                 actions[env] = rules[env](observations, env)
             return actions
 

@@ -17,7 +17,7 @@ from policygrad.experiments.reuse import fingerprint, folder_for, share_traces
 from policygrad.experiments.trials import check_count, folder_name, label
 from policygrad.runs.files import strict_json, write_atomically
 from policygrad.runs.folder import RUNS
-from policygrad.runs.groups import Group, common_measure, common_metric, final_figure
+from policygrad.runs.groups import Group, common_measure, common_metric, final_metric
 from policygrad.runs.outputs import check_replaceable
 from policygrad.training.planning.plan import Plan
 
@@ -54,7 +54,7 @@ def sweep(
     first = plans[0].settings.seed
     groups = train(folder, list(cells), range(first, first + seeds))
     # An argument may change the reward, and then only the held-out score or the `best_by` figure is fair.
-    figures = {final_figure(plan.settings) for plan in plans}
+    figures = {final_metric(plan.settings) for plan in plans}
     figure = figures.pop() if len(figures) == 1 else None
     measures = figure or common_measure(list(groups.values())), common_metric(list(groups.values()))
     table = sorted((_row(name, cells[name][0], group, *measures) for name, group in groups.items()), key=_rank)

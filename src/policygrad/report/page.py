@@ -20,7 +20,7 @@ from policygrad.runs import journal, scores, sharing
 from policygrad.runs.files import read_json
 from policygrad.runs.groups import Group, differences
 
-MAX_GROUPS, PLOTTED_FIGURES, LISTED_FIGURES = 24, 2, 16
+MAX_GROUPS, PLOTTED_INFO, LISTED_INFO = 24, 2, 16
 CURVES = {
     "entropy": "Policy entropy",
     "temperature": "Temperature",
@@ -45,11 +45,11 @@ def render_page(paths: Sequence[Path | str]) -> str:
     folders = {folder for group in groups for folder in (group.path, *(run.path for run in group.runs))}
     names = [sharing.text(sharing.path(group.path), secrets) for group in groups]
     names = [f"{name} ({index + 1})" if names.count(name) > 1 else name for index, name in enumerate(names)]
-    plotted = curve.figure_names(groups[0].runs[0], [history for group in groups for history in group.histories])
-    titles = {"return": "Return"} | {name: sharing.text(name, secrets) for name in plotted[:PLOTTED_FIGURES]}
+    plotted = curve.info_names(groups[0].runs[0], [history for group in groups for history in group.histories])
+    titles = {"return": "Return"} | {name: sharing.text(name, secrets) for name in plotted[:PLOTTED_INFO]}
     titles |= _logged_curves(groups)
     each = [group.info_metrics() for group in groups]
-    listed = list(dict.fromkeys(name for found in each for name in found))[:LISTED_FIGURES]
+    listed = list(dict.fromkeys(name for found in each for name in found))[:LISTED_INFO]
     return _template(secrets).render(
         groups=[_about(group, index) | {"name": names[index]} for index, group in enumerate(groups)],
         curves={title: _image(functools.partial(_curves, groups, name, title)) for name, title in titles.items()},
@@ -109,7 +109,7 @@ def _against_controller(group: Group) -> list[list[str]]:
     for key, where in {"evaluation": "training", "held_out": "held out"}.items():
         if evaluations := [run.summary[key] for run in group.runs if "controller" in run.summary.get(key, {})]:
             first, best_by = evaluations[0], str(group.settings.get("best_by"))
-            names = scores.leading_figures(first["controller_info"], best_by)[:PLOTTED_FIGURES]
+            names = scores.leading_info_names(first["controller_info"], best_by)[:PLOTTED_INFO]
             figures = ", ".join(f"{name} {scores.number(first['controller_info'][name])}" for name in names)
             leads = _lead(evaluations, ""), _lead(evaluations, "best_")
             rows.append([where, scores.score(first, "controller"), *leads, figures])

@@ -87,7 +87,7 @@ class Group:
                 yield np.full(CURVE_POINTS, np.nan)
 
 
-def final_figure(settings: Settings) -> str | None:
+def final_metric(settings: Settings) -> str | None:
     """The name in `Group.info_metrics` that the user asked to be judged by, if any. With a minus, lower is better."""
     sign, name = "-" * settings.best_by.startswith("-"), settings.best_by.removeprefix("-")
     if settings.has_held_out_env:

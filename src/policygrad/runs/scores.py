@@ -57,7 +57,7 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:.{digits}g}".replace("e+0", "e")
 
 
-def leading_figures(names: Any, best_by: str = "return") -> list[str]:
+def leading_info_names(names: Any, best_by: str = "return") -> list[str]:
     """The names of `info` figures, with those that say how well the task went first."""
     first = best_by.removeprefix("-").removeprefix("info/"), "is_success"
     return sorted(names, key=lambda name: first.index(name) if name in first else len(first))

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from policygrad.algorithms.around_update import Learned, learn
+from policygrad.algorithms.around_update import learn
 from policygrad.algorithms.base import Algorithm
 from policygrad.algorithms.buffers.replay import Transitions
 from policygrad.algorithms.hyperparams import Hyperparams, Schedules
@@ -16,7 +16,6 @@ from policygrad.algorithms.state import TrainState
 from policygrad.arrays import Array, Arrays
 from policygrad.collect.compiled import CompiledState, collect, has_no_legal_action, seeds_shape
 from policygrad.envs.adapters.jax_vector import JaxEnvs
-from policygrad.errors import blamed_on_user
 from policygrad.metrics.device_episodes import TallyTable
 from policygrad.rollout import Rollout
 from policygrad.training.seeding import DeviceGenerator
@@ -93,7 +92,7 @@ def train_step(setup: Setup, carry: Carry, rng: DeviceGenerator, hyper: Hyperpar
     """Collect a rollout and learn from it. Also gives a few of its observations."""
     algorithm, (rollout, env_state, episodes) = setup.algorithm, _collect(setup, carry, rng, hyper)
     with jax.enable_x64(False):
-        state, metrics, series = _learn(algorithm, carry.state, rollout, None, rng.key(), hyper)
+        state, metrics, series = learn(algorithm, carry.state, rollout, None, rng.key(), hyper)
         is_sound = metrics.pop("finite") & ~has_no_legal_action(rollout).any()
         batch = BatchSummary.of(algorithm, rollout, series, state.agent.statistics)
         report = Report(jnp.int32(steps_in(rollout, algorithm)), is_sound, Scalars.of(metrics), batch, episodes)
@@ -150,7 +149,7 @@ def learn_step(
     """The learning half alone, for a rollout that the host holds."""
     zero = jnp.zeros((), jnp.int32)
     rng, hyper = _randomness_and_hyperparams(constants, Counters(*packed), zero, zero)
-    state, metrics, series = _learn(algorithm, state, rollout, replayed, rng.key(), hyper)
+    state, metrics, series = learn(algorithm, state, rollout, replayed, rng.key(), hyper)
     return state, Scalars.of(metrics), series
 
 
@@ -176,18 +175,3 @@ def _collect(
         noise = setup.algorithm.noise(rng, setup.rollout_steps, len(carry.state.running_returns), hyper)
         seeds = rng.seeds(seeds_shape(noise))
     return collect(setup.algorithm, setup.envs, carry.state.agent, carry.env_state, noise, seeds)
-
-
-def _learn(
-    algorithm: Algorithm,
-    state: TrainState,
-    rollout: Rollout,
-    replayed: Transitions | None,
-    key: jax.Array,
-    hyper: Hyperparams,
-) -> Learned:
-    if algorithm.identity is None:
-        return learn(algorithm, state, rollout, replayed, key, hyper)
-    cure = "Use jnp.where for an if on arrays, self.NAME for its own settings, and hyper[NAME] for the common ones."
-    with blamed_on_user(f"The update of {type(algorithm).__name__} cannot be compiled", cure):
-        return learn(algorithm, state, rollout, replayed, key, hyper)

@@ -192,12 +192,12 @@ class RunStats:
         if "random" in self.summary.get("evaluation", {}):
             return dict(self.summary["evaluation"])
         first = self.history.curve("return", 10 * CURVE_POINTS)[1][:1] if "return" in self.history else self.curve
-        early, late = self._return_spread(0, 0.1), self._return_spread(0.9, 1)
+        early, late = self._return_std(0, 0.1), self._return_std(0.9, 1)
         count = max(self.history.episode_counts().sum() / len(self.curve), 1)
         late_scores = {"greedy": self.curve[-1], "sampled": self.curve[-1], "greedy_std": late, "sampled_std": late}
         return {"random": first[0], "random_std": early, "episodes": count, **late_scores}
 
-    def _return_spread(self, start: float, end: float) -> float:
+    def _return_std(self, start: float, end: float) -> float:
         """Among the episodes of a part of the run. Where an update seldom holds two, it is among updates."""
         if "return_std" not in self.history or self.history.episode_counts().sum() >= 2 * self.updates:
             return self.typical(self.history["return_std"], start, end)

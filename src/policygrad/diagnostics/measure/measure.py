@@ -15,7 +15,7 @@ from policygrad.runs.checkpoints import read_policy
 from policygrad.runs.folder import RunFolder
 
 MAX_EPISODES = 10_000_000
-COPIES, CONTINUING_CAP = 32, 1000
+NUM_ENVS, CONTINUING_CAP = 32, 1000
 
 
 def measure_task(path: Path, episodes: int | None, seed: int, batch_episodes: float | None) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def measure_run(
     own_lam = settings.lam if isinstance(settings.lam, float) and not run.why_unused("lam") else None
     code = {name: Source.of(given) for name, given in (("network", network), ("algo", algo)) if given}
     code |= recorded_code(run, settings, skip=["eval_env", "optimizer", *code])
-    with open_stored(run, saved, env, COPIES) as (policy, task, envs, cap):
+    with open_stored(run, saved, env, NUM_ENVS) as (policy, task, envs, cap):
         algorithm = build_algorithm(
             settings, task.observations, task.actions, {name: x.target for name, x in code.items()}
         )

@@ -36,7 +36,7 @@ class SerialVectorEnv:
         self.envs, self._closes = list(lent), task.copyable and not lent
         self._generators, self._watchdog = Generators(num_envs, first), Watchdog(task.name, timeout)
         try:
-            self._make_copies()
+            self._make_envs()
         except BaseException:
             self.close()
             raise
@@ -102,7 +102,7 @@ class SerialVectorEnv:
                 close_quietly(env)
         self.task.reads.settle()
 
-    def _make_copies(self) -> None:
+    def _make_envs(self) -> None:
         with self._generators:
             for index in range(len(self.envs), self.num_envs):
                 self._generators.hand_to(index)

@@ -11,7 +11,7 @@ from policygrad.settings import Decision, Resolved, Settings, resolve
 
 MAX_EPISODE_CAP, LONG_EPISODE, LONG_RUN = 10_000, 500, 200_000
 # A clone that explored as widely as a fresh policy would learn to suit that noise, and lose its teacher's precision.
-CLONE_SPREAD = 0.2
+CLONE_STD = 0.2
 # The settings that other defaults depend on, and no algorithm's defaults set.
 CIRCUMSTANCES = ("algo", "steps", "memory", "workers", "imitate", "start_from")
 TaskAndAlgorithm = tuple[Task, type[Algorithm]]
@@ -72,7 +72,7 @@ def _fitted_to(task: Task, kind: type[Algorithm], resolved: Resolved) -> Iterato
         Decision(name, x, f"that is the default of {kind.__name__}") for name, x in field_defaults(kind).items()
     )
     if settings.imitate and task.actions.continuous_size:
-        spread = min(settings.initial_spread, CLONE_SPREAD)
+        spread = min(settings.initial_spread, CLONE_STD)
         yield Decision("initial_spread", spread, "a clone should keep its teacher's precision")
     if settings.imitate or settings.start_from:
         for name, value in {"novelty_coef": 0, "endless_lr_factor": 1}.items():

@@ -95,8 +95,8 @@ def _play(trainer: Trainer, task: Task, tasks_left: int) -> tuple[dict[str, Epis
     wanted, limit = settings.eval_episodes or EVAL_EPISODES, evaluate.reachable_limit(task.limit, settings.steps)
     with contextlib.ExitStack() as stack:
         envs = trainer.envs if task is trainer.task else None
-        most_copies = evaluate.MAX_ENVS if trainer.envs is None else settings.num_envs
-        envs = envs or stack.enter_context(open_vector_env(task, min(wanted, most_copies), settings))
+        most_envs = evaluate.MAX_ENVS if trainer.envs is None else settings.num_envs
+        envs = envs or stack.enter_context(open_vector_env(task, min(wanted, most_envs), settings))
         longest = progress.episodes.longest or limit or _probe_length(trainer, envs, tasks_left)
         cap, plays = step_cap(limit, progress.steps, longest), _plays(trainer, task, envs)
         # One round is an episode, or one for each copy where they can only step together.
