@@ -250,7 +250,7 @@ def test_dqn_replays_the_demonstrations_and_no_reset_among_them():
     run = policygrad.train(Counters(), imitate=lambda seen: int(seen[0] == 1), **settings)
     assert [run.policy.act(np.float32([copy, 1, 1])) for copy in range(3)] == [0, 1, 0]
     replay = read_tensors(max((run.path / "checkpoints").iterdir()))[0]
-    assert replay["buffer/rewards"].tolist() == [1] * 240
+    assert not replay["buffer/skipped"][:120].any() and (replay["buffer/rewards"] == ~replay["buffer/skipped"]).all()
     assert policygrad.resume(run, env=Counters(), imitate=lambda seen: 0, steps=264).steps == 264
 
 

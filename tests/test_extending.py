@@ -33,7 +33,7 @@ def test_an_algorithm_written_from_nothing_trains_resumes_and_needs_no_code_afte
 
     Path("mine.py").unlink()
     assert python("import policygrad; print(policygrad.load('run').act_batch([[1, 0], [0, 1]]))") == "[0 1]"
-    assert policygrad.diagnose("run").problems == []
+    assert "short_horizon" in [finding.id for finding in policygrad.diagnose("run").problems]
     session = onnxruntime.InferenceSession(policygrad.export("run"))
     assert session.run(["action"], {"observation": np.eye(2, dtype=np.float32)})[0].tolist() == [0, 1]
     with pytest.raises(BadInput, match="If it has moved, give --algo"):

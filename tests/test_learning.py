@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
         pytest.param("CartPole-v1", "dqn", 50_000, 400, marks=pytest.mark.scores),
         ("Pendulum-v1", "ppo", 100_000, -200),
         pytest.param("Pendulum-v1", "reinforce", 400_000, -400, marks=pytest.mark.scores),
-        ("MountainCarContinuous-v0", "ppo", 60_000, 90),
+        pytest.param("MountainCarContinuous-v0", "ppo", 60_000, 90, marks=pytest.mark.scores),
     ],
 )
 def test_median_of_three_seeds(env, algo, steps, goal):

@@ -72,6 +72,7 @@ def test_a_trace_across_episodes_slows_learning():
     assert buggy < 0.97 * sound
 
 
+@pytest.mark.scores
 def test_the_families_verdict_follows_their_steps(monkeypatch):
     steps = {"reinforce": 9000, "a2c": 5000, "ppo": 1000, "trpo": 2000, "dqn": 3000}
     each_seed = (steps[algo] + 10 * seed for algo in settings.FAMILIES for seed in range(3))

@@ -80,7 +80,7 @@ def test_each_weight_keeps_its_own_moments(name):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[] if name.endswith("/ppo") else pytest.mark.slow) for name in NAMES]
+    "name", [pytest.param(name, marks=[] if name == "format-2/ppo" else pytest.mark.slow) for name in NAMES]
 )
 def test_it_resumes(name):
     shutil.copytree(STORED / name, "run")

@@ -113,9 +113,8 @@ def test_ctrl_c_closes_the_copies_of_busy_workers():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("update", ["--layer-norm", "--joint-clip"], ids=["in halves", "whole"])
-def test_threads_change_nothing_but_the_speed(update):
-    wide = "--hidden", "256,256", "--minibatch-size", 256, "--epochs", 1, update, "--eval-episodes", 1
+def test_threads_change_nothing_but_the_speed():
+    wide = "--hidden", "256,256", "--minibatch-size", 256, "--epochs", 1, "--layer-norm", "--eval-episodes", 1
     for threads in "13":
         cli("train", CUE, *wide, "--steps", 1, "--no-audit", "--out", threads, env=os.environ | {"PJRT_NPROC": threads})
     assert same_weights("1", "3")

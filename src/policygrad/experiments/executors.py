@@ -63,8 +63,11 @@ class Executor:
 
 
 def _runs_on_device(run: RunFolder) -> bool:
-    """A replay is on the host, so its seeds would gain nothing from one program."""
-    return run.info["backend"] == "compiled" and run.traits is not None and run.traits.on_policy
+    """Whether its updates need nothing of the host, as `training.updaters.updater_for` decides."""
+    import jax
+
+    is_on_policy = run.traits is not None and run.traits.on_policy
+    return run.info["backend"] == "compiled" and is_on_policy and not jax.config.values["jax_enable_x64"]
 
 
 def _batched(trials: list[SeedTrial]) -> Iterator[SeedTrial]:

@@ -61,7 +61,7 @@ class _Seeds:
 
     def __init__(self, trainers: Sequence[Trainer]) -> None:
         setup, self._trainers = _updater(trainers[0]).setup, trainers
-        self._train, self._row = (Program(*each, x64=setup.envs.x64) for each in ((train_seeds, setup), (_row,)))
+        self._train, self._row = Program(train_seeds, setup), Program(_row)
         inputs = [_updater(trainer).inputs(trainer.progress) for trainer in trainers]
         self._carries, self._constants = jax.tree.map(lambda *leaves: np.stack(leaves), *inputs)
         self._pace = Pace(trainers[0].settings)

@@ -91,12 +91,11 @@ class _Loop(NamedTuple):
 def train_step(setup: Setup, carry: Carry, rng: DeviceGenerator, hyper: Hyperparams) -> tuple[Carry, Report, Arrays]:
     """Collect a rollout and learn from it. Also gives a few of its observations."""
     algorithm, (rollout, env_state, episodes) = setup.algorithm, _collect(setup, carry, rng, hyper)
-    with jax.enable_x64(False):
-        state, metrics, series = learn(algorithm, carry.state, rollout, None, rng.key(), hyper)
-        is_sound = metrics.pop("finite") & ~has_no_legal_action(rollout).any()
-        batch = BatchSummary.of(algorithm, rollout, series, state.agent.statistics)
-        report = Report(jnp.int32(steps_in(rollout, algorithm)), is_sound, Scalars.of(metrics), batch, episodes)
-        return Carry(state, env_state), report, some_observations(rollout, algorithm.network.observations)
+    state, metrics, series = learn(algorithm, carry.state, rollout, None, rng.key(), hyper)
+    is_sound = metrics.pop("finite") & ~has_no_legal_action(rollout).any()
+    batch = BatchSummary.of(algorithm, rollout, series, state.agent.statistics)
+    report = Report(jnp.int32(steps_in(rollout, algorithm)), is_sound, Scalars.of(metrics), batch, episodes)
+    return Carry(state, env_state), report, some_observations(rollout, algorithm.network.observations)
 
 
 def train_steps(setup: Setup, carry: Carry, constants: RunConstants, packed: Array) -> tuple[Carry, Report, Arrays]:
@@ -162,16 +161,14 @@ def _randomness_and_hyperparams(
     constants: RunConstants, counters: Counters, updates: Array, steps: Array
 ) -> tuple[DeviceGenerator, Hyperparams]:
     """After so many more updates and steps."""
-    with jax.enable_x64(False):
-        units, rest = jnp.divmod(counters.step_rest + steps, STEP_UNIT)
-        step = (counters.step_units + units).astype(jnp.float32) * STEP_UNIT + rest
-        return DeviceGenerator(constants.seed, (counters.update + updates) & (2**31 - 1)), constants.schedules.at(step)
+    units, rest = jnp.divmod(counters.step_rest + steps, STEP_UNIT)
+    step = (counters.step_units + units).astype(jnp.float32) * STEP_UNIT + rest
+    return DeviceGenerator(constants.seed, (counters.update + updates) & (2**31 - 1)), constants.schedules.at(step)
 
 
 def _collect(
     setup: Setup, carry: Carry, rng: DeviceGenerator, hyper: Hyperparams
 ) -> tuple[Rollout, CompiledState, TallyTable]:
-    with jax.enable_x64(False):
-        noise = setup.algorithm.noise(rng, setup.rollout_steps, len(carry.state.running_returns), hyper)
-        seeds = rng.seeds(seeds_shape(noise))
+    noise = setup.algorithm.noise(rng, setup.rollout_steps, len(carry.state.running_returns), hyper)
+    seeds = rng.seeds(seeds_shape(noise))
     return collect(setup.algorithm, setup.envs, carry.state.agent, carry.env_state, noise, seeds)

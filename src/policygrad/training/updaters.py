@@ -43,7 +43,8 @@ class Updater(Protocol):
 
 
 def updater_for(plan: Plan, runner: Runner, replay: Replay | None) -> Updater:
-    if isinstance(runner, CompiledRunner) and replay is None:
+    """Learning is in float32, and JAX cannot reliably trace that into one program with a 64-bit environment."""
+    if isinstance(runner, CompiledRunner) and replay is None and not runner.envs.x64:
         return DeviceUpdater(plan, runner)
     return HostUpdater(plan, runner, replay)
 
@@ -54,8 +55,8 @@ class DeviceUpdater:
     def __init__(self, plan: Plan, runner: CompiledRunner) -> None:
         self.setup = Setup(plan.algorithm, runner.envs, plan.settings.rollout_steps)
         self._plan, self._runner, self._constants = plan, runner, _Constants(plan.settings)
-        self._train = Program(train_step.train_steps, self.setup, x64=runner.envs.x64)
-        self._look = Program(train_step.next_rollout, self.setup, x64=runner.envs.x64)
+        self._train = Program(train_step.train_steps, self.setup)
+        self._look = Program(train_step.next_rollout, self.setup)
         self._pace = Pace(plan.settings)
 
     @property
@@ -95,7 +96,7 @@ class DeviceUpdater:
 
 
 class HostUpdater:
-    """For Python environments, and for a replay, which the host holds."""
+    """For Python environments, for a replay, which the host holds, and for 64-bit environments."""
 
     def __init__(self, plan: Plan, runner: Runner, replay: Replay | None) -> None:
         self._plan, self._runner, self._replay = plan, runner, replay
